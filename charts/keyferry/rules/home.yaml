@@ -1,0 +1,10 @@
+# In keyferry's own namespace: its lease, its status ConfigMap and its fingerprint key.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, create, update]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create]

@@ -1,0 +1,89 @@
+// Package cli holds keyferry's commands and their output.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"keyferry.dev/keyferry/internal/version"
+)
+
+// Exit statuses.
+const (
+	exitFine    = 0
+	exitProblem = 1
+	exitUsage   = 2
+)
+
+// usageError is wrong usage or configuration. Any other error of a command is a problem in the cluster.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported ends a command with status 1 when its output has already said why.
+var errReported = errors.New("problems were reported")
+
+// Run executes a command line, whose first word is the program's name, and returns the exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot(args[0])
+	root.SetArgs(args[1:])
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errReported):
+		return exitProblem
+	case !started || errors.As(err, &usageError{}):
+		fmt.Fprintf(stderr, "keyferry: %v\nRun '%s --help' for usage.\n", err, cmd.CommandPath())
+		return exitUsage
+	default:
+		fmt.Fprintf(stderr, "keyferry: %v\n", err)
+		return exitProblem
+	}
+}
+
+func newRoot(program string) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "keyferry",
+		Short:         "Get Kubernetes Secrets and ConfigMaps to wherever they are needed, and keep them right",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl keyferry"}
+	}
+	kube := &kubeFlags{}
+	kube.bind(root.PersistentFlags())
+	root.AddCommand(
+		newFilesCommand(kube),
+		newVersionCommand(),
+	)
+	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "keyferry %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}

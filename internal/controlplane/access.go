@@ -1,0 +1,131 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+)
+
+// Home is the controller's own namespace.
+const Home = "keyferry-system"
+
+// User is a ServiceAccount in Home that holds only what it was granted.
+type User struct {
+	Name   string
+	Config *rest.Config
+
+	plane *Plane
+}
+
+// NewUser makes an identity with no rights.
+func (p *Plane) NewUser(ctx context.Context) (*User, error) {
+	core := p.Client.CoreV1()
+	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Home}}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return nil, err
+	}
+	name := "user-" + rand.String(8)
+	if _, err := core.ServiceAccounts(Home).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
+		return nil, err
+	}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
+	token, err := core.ServiceAccounts(Home).CreateToken(ctx, name, request, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	config := rest.AnonymousClientConfig(p.Config)
+	config.BearerToken = token.Status.Token
+	return &User{Name: name, Config: config, plane: p}, nil
+}
+
+// NewController makes an identity with the rights that the chart gives the
+// controller: the basic ones, and those of the named features.
+func (p *Plane) NewController(ctx context.Context, features ...string) (*User, error) {
+	clusterRules, err := ShippedRules(append([]string{"replication", "cluster"}, features...)...)
+	if err != nil {
+		return nil, err
+	}
+	homeRules, err := ShippedRules("home")
+	if err != nil {
+		return nil, err
+	}
+	user, err := p.NewUser(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return user, errors.Join(user.Grant(ctx, "", clusterRules...), user.Grant(ctx, Home, homeRules...))
+}
+
+// ShippedRules reads files of charts/keyferry/rules, from which the chart builds its roles.
+func ShippedRules(names ...string) ([]rbacv1.PolicyRule, error) {
+	var all []rbacv1.PolicyRule
+	for _, name := range names {
+		text, err := os.ReadFile(RepoPath("charts/keyferry/rules/" + name + ".yaml"))
+		if err != nil {
+			return nil, err
+		}
+		var rules []rbacv1.PolicyRule
+		if err := yaml.UnmarshalStrict(text, &rules); err != nil {
+			return nil, fmt.Errorf("rules/%s.yaml: %w", name, err)
+		}
+		all = append(all, rules...)
+	}
+	return all, nil
+}
+
+// Grant adds rights in one namespace, or everywhere if it is empty, and waits until they hold.
+func (u *User) Grant(ctx context.Context, namespace string, rules ...rbacv1.PolicyRule) error {
+	rbac, create := u.plane.Client.RbacV1(), metav1.CreateOptions{}
+	meta := metav1.ObjectMeta{Name: u.Name + "-" + rand.String(5)}
+	subjects := []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: Home, Name: u.Name}}
+	role := rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}
+	_, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}, create)
+	if err != nil {
+		return err
+	}
+	if namespace == "" {
+		_, err = rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, create)
+	} else {
+		_, err = rbac.RoleBindings(namespace).Create(ctx, &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: role}, create)
+	}
+	if err != nil {
+		return err
+	}
+	rule := rules[len(rules)-1]
+	attributes := &authorizationv1.ResourceAttributes{Namespace: namespace, Group: rule.APIGroups[0], Resource: rule.Resources[0], Verb: rule.Verbs[0]}
+	if len(rule.ResourceNames) > 0 {
+		attributes.Name = rule.ResourceNames[0]
+	}
+	return poll(ctx, func(ctx context.Context) (bool, error) {
+		review, err := u.plane.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + Home + ":" + u.Name, ResourceAttributes: attributes},
+		}, create)
+		return err == nil && review.Status.Allowed, err
+	})
+}
+
+// Kubeconfig writes config to a new file in Dir and returns its path.
+func (p *Plane) Kubeconfig(config *rest.Config) (string, error) {
+	path := p.Dir + "/kubeconfig-" + rand.String(8)
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"local": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"local": {
+			Token: config.BearerToken, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData,
+		}},
+		Contexts:       map[string]*clientcmdapi.Context{"local": {Cluster: "local", AuthInfo: "local"}},
+		CurrentContext: "local",
+	}, path)
+}

@@ -1,0 +1,180 @@
+package testkit
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Request is one call to the API server, as a Proxy saw it.
+type Request struct {
+	Method string
+	Path   string
+	Query  url.Values
+	// MetadataOnly is set if the caller asked for no data.
+	MetadataOnly bool
+}
+
+// IsWatch reports whether the request opens a watch.
+func (r Request) IsWatch() bool { return r.Query.Get("watch") == "true" }
+
+// IsWrite reports whether the request changes an object, Events and leases aside.
+func (r Request) IsWrite() bool {
+	return r.Method != http.MethodGet && !r.Query.Has("dryRun") && !strings.Contains(r.Path, "/events") && !strings.Contains(r.Path, "/leases")
+}
+
+func (r Request) String() string { return r.Method + " " + r.Path }
+
+// Proxy stands between one client and the API server. It records requests and injects faults.
+type Proxy struct {
+	// Config is the client's configuration, routed through the proxy.
+	Config *rest.Config
+
+	server *httptest.Server
+
+	mu       sync.Mutex
+	requests []Request
+	fault    func(Request) int
+	// epoch rises with each Freeze, which silences the responses that began before it.
+	epoch int
+}
+
+// Drop is a fault that closes the request with no answer.
+const Drop = -1
+
+// NewProxy starts a proxy for a client that authenticates with a token.
+func (c *Cluster) NewProxy(config *rest.Config) *Proxy {
+	c.T.Helper()
+	target, err := url.Parse(config.Host)
+	c.Must(err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	forward.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(config))
+	c.Must(err)
+
+	p := &Proxy{}
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serve(w, r, forward) }))
+	p.server.EnableHTTP2 = true
+	p.server.Config.ErrorLog = forward.ErrorLog
+	p.server.StartTLS()
+	c.T.Cleanup(func() {
+		p.Cut()
+		p.server.Close()
+	})
+	p.Config = rest.CopyConfig(config)
+	p.Config.Host = p.server.URL
+	p.Config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
+	return p
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+	request := Request{r.Method, r.URL.Path, r.URL.Query(), strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata")}
+	p.mu.Lock()
+	p.requests = append(p.requests, request)
+	fault, epoch := p.fault, p.epoch
+	p.mu.Unlock()
+
+	code := 0
+	if fault != nil {
+		code = fault(request)
+	}
+	switch {
+	case code == Drop:
+		panic(http.ErrAbortHandler)
+	case code != 0:
+		refuse(w, code)
+	case request.IsWatch():
+		forward.ServeHTTP(&freezable{ResponseWriter: w, proxy: p, epoch: epoch}, r)
+	default:
+		forward.ServeHTTP(w, r)
+	}
+}
+
+func refuse(w http.ResponseWriter, code int) {
+	status := metav1.Status{
+		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"},
+		Status:   metav1.StatusFailure, Code: int32(code), Message: "injected fault: " + http.StatusText(code),
+	}
+	switch code {
+	case http.StatusGone:
+		status.Reason = metav1.StatusReasonExpired
+	case http.StatusTooManyRequests:
+		status.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+		w.Header().Set("Retry-After", "1")
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(status)
+}
+
+type freezable struct {
+	http.ResponseWriter
+	proxy *Proxy
+	epoch int
+}
+
+func (f *freezable) Unwrap() http.ResponseWriter { return f.ResponseWriter }
+
+func (f *freezable) Write(data []byte) (int, error) {
+	f.proxy.mu.Lock()
+	frozen := f.proxy.epoch != f.epoch
+	f.proxy.mu.Unlock()
+	if frozen {
+		return len(data), nil
+	}
+	return f.ResponseWriter.Write(data)
+}
+
+// Fail answers each request with the HTTP status that fault returns; 0 lets it through. The function may block.
+func (p *Proxy) Fail(fault func(Request) int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fault = fault
+}
+
+// Heal ends the faults of Fail and Cut.
+func (p *Proxy) Heal() { p.Fail(nil) }
+
+// Cut drops every connection, now and until Heal.
+func (p *Proxy) Cut() {
+	p.Fail(func(Request) int { return Drop })
+	p.Disconnect()
+}
+
+// Disconnect closes the open connections, so that watches must be opened again.
+func (p *Proxy) Disconnect() { p.server.CloseClientConnections() }
+
+// Freeze silences the open watches without closing them. New ones work.
+func (p *Proxy) Freeze() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.epoch++
+}
+
+// Requests returns the requests so far that match.
+func (p *Proxy) Requests(match func(Request) bool) []Request {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(p.requests), func(r Request) bool { return !match(r) })
+}
+
+// Writes returns the requests so far that change an object.
+func (p *Proxy) Writes() []Request { return p.Requests(Request.IsWrite) }
+
+// Forget clears the record of requests.
+func (p *Proxy) Forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests = nil
+}
