@@ -1,0 +1,83 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+)
+
+// SSL is an SSL object less its private key, which APISIX doesn't give back in a usable form.
+type SSL struct {
+	ID     string            `json:"id"`
+	Cert   string            `json:"cert"`
+	SNI    string            `json:"sni,omitempty"`
+	SNIs   []string          `json:"snis,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Client *ClientAuth       `json:"client,omitempty"`
+
+	// keyferry sets none of these. It reads them to see drift.
+	Type      string   `json:"type,omitempty"`
+	Status    *int     `json:"status,omitempty"`
+	Certs     []string `json:"certs,omitempty"`
+	Protocols []string `json:"ssl_protocols,omitempty"`
+
+	Revision Revision `json:"-"`
+}
+
+// ClientAuth makes the gateway ask for a client certificate.
+type ClientAuth struct {
+	CA       string   `json:"ca"`
+	Depth    *int     `json:"depth,omitempty"`
+	SkipURIs []string `json:"skip_mtls_uri_regex,omitempty"`
+}
+
+// Revision tells one write of an object from the next.
+type Revision struct {
+	// Updated is in Unix seconds, by the gateway's clock.
+	Updated int64
+	// Index is etcd's revision. The answer to a PUT has none.
+	Index int64
+}
+
+// Follows reports whether r is a later write than earlier.
+func (r Revision) Follows(earlier Revision) bool {
+	if earlier.Index != 0 {
+		return r.Index != earlier.Index
+	}
+	return r.Updated != earlier.Updated
+}
+
+// Hosts returns the names that the gateway serves with this object, in lower case.
+func (s SSL) Hosts() []string {
+	if s.Type == "client" || (s.Status != nil && *s.Status == 0) {
+		return nil
+	}
+	hosts := make([]string, 0, len(s.SNIs)+1)
+	for _, host := range s.SNIs {
+		hosts = append(hosts, strings.ToLower(host))
+	}
+	if s.SNI != "" {
+		hosts = append(hosts, strings.ToLower(s.SNI))
+	}
+	return hosts
+}
+
+// decodeItem reads one entry of a list. Other writers' objects come in many shapes
+// (a number for an id, {} for an empty list), and an odd field mustn't hide the rest.
+func decodeItem(item json.RawMessage) (SSL, error) {
+	var entry struct {
+		Key   string `json:"key"`
+		Index int64  `json:"modifiedIndex"`
+		Value struct {
+			SSL
+			Updated int64 `json:"update_time"`
+		} `json:"value"`
+	}
+	if err := json.Unmarshal(item, &entry); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+		return SSL{}, errNotAdminAPI
+	}
+	ssl := entry.Value.SSL
+	ssl.ID = entry.Key[strings.LastIndex(entry.Key, "/")+1:]
+	ssl.Revision = Revision{Updated: entry.Value.Updated, Index: entry.Index}
+	return ssl, nil
+}
