@@ -1,5 +1,131 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"log/slog"
 
-func newFilesCommand(*kubeFlags) *cobra.Command { return &cobra.Command{Use: "files", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"keyferry.dev/keyferry/filesync"
+)
+
+func newFilesCommand(kube *kubeFlags) *cobra.Command {
+	flags := &filesFlags{}
+	cmd := &cobra.Command{
+		Use:   "files (--secret NS/NAME | --configmap NS/NAME | --selector S) --dir D",
+		Short: "Keep a directory equal to a Secret or ConfigMap",
+		Long: `Keep a directory equal to a Secret or ConfigMap, as a sidecar, an init container or a service on a host.
+
+Each key becomes the file D/<key>, and all keys change together. With --selector, each
+object has a folder: D/secret/<name> or D/configmap/<name>. Other files in D are left alone.`,
+		Example: `  # Keep a certificate on disk, and tell nginx when it changes
+  keyferry files --secret web/tls --dir /run/tls --signal HUP --pid-file /run/nginx.pid
+
+  # Write one key, under another name, and exit
+  keyferry files --secret agents/hub --keys value=kubeconfig --dir /etc/agent --once
+
+  # Collect all that has a label
+  keyferry files --selector dashboard=true -n monitoring --dir /dashboards --on-delete delete`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runFiles(cmd, kube, flags) },
+	}
+	flags.bind(cmd.Flags())
+	_ = cmd.MarkFlagDirname("dir")
+	for name, values := range map[string][]string{"on-delete": {"keep", "delete"}, "kind": {"secret", "configmap"}} {
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+	return cmd
+}
+
+func runFiles(cmd *cobra.Command, kube *kubeFlags, flags *filesFlags) error {
+	options, err := flags.options(cmd.Flags(), kube.namespace)
+	if err != nil {
+		return err
+	}
+	log, err := flags.log.logger(cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	reload, err := flags.reload.action(&options, cmd.ErrOrStderr())
+	if err != nil {
+		return err
+	}
+	config, namespace, err := kube.load()
+	if err != nil {
+		return err
+	}
+	if options.Namespace == "" {
+		options.Namespace = namespace
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return usagef("reading the kubeconfig: %w", err)
+	}
+
+	options.Health = &filesync.Health{}
+	report := &filesReport{log: log, metrics: newFilesMetrics(options.Health), once: flags.once}
+	if flags.events {
+		report.events = startFilesEvents(client, log)
+		defer report.events.flush()
+	}
+	options.OnChange, options.OnFailure, options.Reload = report.change, report.failure, report.reloads(reload)
+	if file, dir := options.FileMode, options.DirMode; file&0o040 != 0 && dir&0o010 == 0 || file&0o004 != 0 && dir&0o001 == 0 {
+		log.Warn("--file-mode lets others read the files, but --dir-mode keeps them out of the folders: set it to 0750 or 0755")
+	}
+	if flags.once {
+		return filesync.Once(cmd.Context(), client, options)
+	}
+	stop, err := serveFiles(flags.healthAddress, flags.metricsAddress, options.Health, report.metrics)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	log.Info("Starting", "dir", options.Dir, "namespace", options.Namespace, "kind", options.Kind, "name", options.Name, "selector", options.Selector)
+	return filesync.Run(cmd.Context(), client, options)
+}
+
+// filesReport turns what filesync reports into log lines, metrics and Events.
+type filesReport struct {
+	log     *slog.Logger
+	metrics *filesMetrics
+	// events is nil without --events.
+	events *filesEvents
+	once   bool
+}
+
+func (r *filesReport) change(change filesync.Change) {
+	r.log.Info(string(change.Reason), "path", change.Path, "object", change.Object.String())
+	r.metrics.changes.WithLabelValues(string(change.Reason)).Inc()
+	r.metrics.lastChange.SetToCurrentTime()
+	if r.events != nil {
+		r.events.change(change)
+	}
+}
+
+func (r *filesReport) failure(failure *filesync.Failure) {
+	// With --once, the command ends by printing its failures.
+	if !r.once {
+		r.log.Error("Failed", "step", failure.Step, "error", failure.Error())
+	}
+	r.metrics.failures.WithLabelValues(string(failure.Step)).Inc()
+	if r.events != nil {
+		r.events.failure(failure)
+	}
+}
+
+func (r *filesReport) reloads(reload reloadFunc) reloadFunc {
+	if reload == nil {
+		return nil
+	}
+	return func(ctx context.Context, changed []filesync.Object) error {
+		if err := reload(ctx, changed); err != nil {
+			return err
+		}
+		r.log.Info("Reloaded")
+		r.metrics.reloads.Inc()
+		return nil
+	}
+}

@@ -1,0 +1,31 @@
+package filesync
+
+import (
+	"errors"
+	"sync/atomic"
+)
+
+// Health answers probes for the [Run] whose [Options] point to it. Its zero value is
+// ready to use, and its methods may be called at any time, from any goroutine.
+type Health struct {
+	agent atomic.Pointer[agent]
+}
+
+// Ready returns nil once the files are written, whether or not a reload has succeeded.
+// It returns the reason while they can't be written, and after 30 seconds without a watch.
+// A missing object counts only if it is not optional and has left no files.
+func (h *Health) Ready() error {
+	if a := h.agent.Load(); a != nil {
+		return a.ready()
+	}
+	return errors.New("not running")
+}
+
+// Alive returns the reason once a watch has been down for two minutes although
+// the API server answers. An outage of the API server doesn't count.
+func (h *Health) Alive() error {
+	if a := h.agent.Load(); a != nil {
+		return a.alive()
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package filesync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"keyferry.dev/keyferry/internal/atomicdir"
+)
+
+// What the zero values of [Options] stand for.
+const (
+	DefaultFileMode      fs.FileMode = 0o600
+	DefaultDirMode       fs.FileMode = 0o700
+	DefaultResync                    = 5 * time.Minute
+	DefaultReloadTimeout             = 30 * time.Second
+)
+
+// Options say what to write, and where. Dir, Namespace, and either Kind and Name or Selector are required.
+type Options struct {
+	// Kind and Name choose one object in Namespace.
+	Kind            Kind
+	Namespace, Name string
+	// Selector, a label selector, chooses objects in Namespace in place of Name: of both
+	// kinds, unless Kind is set. Each is written to its [Object.Folder] under Dir.
+	Selector string
+
+	// Dir is created if it is missing.
+	Dir string
+	// Keys limits what is written. Each is "key", or "key=file" to give the file another name.
+	// If a named object lacks one, the files stay as they are, and that is a failure.
+	// An object that a selector chose gives those that it has.
+	Keys []string
+	// Optional lets the object, or any of Keys, be missing.
+	Optional bool
+	// RemoveOnDelete removes the files of an object that is gone or no longer selected.
+	// Run first waits three seconds, in case the object is only being replaced.
+	RemoveOnDelete bool
+
+	// FileMode and DirMode are exact, whatever the umask. A Dir that exists keeps its own mode.
+	FileMode, DirMode fs.FileMode
+	// Owner, if set, is given the files and the folders that are created.
+	Owner *Owner
+
+	// Resync is how often Run repairs files that were changed on disk.
+	Resync time.Duration
+
+	// Reload tells the files' reader of a change to these objects. Run calls it once
+	// for a burst of changes, beside later writes, and again until it returns nil.
+	// A reload that is still owed when the process ends is made at the next start,
+	// for all the objects on disk. It must return when its context ends.
+	Reload func(ctx context.Context, changed []Object) error
+	// ReloadTimeout bounds each call of Reload.
+	ReloadTimeout time.Duration
+
+	// OnChange is told of each file, and OnFailure of each failure. They are
+	// called one at a time, and hold up the work until they return.
+	OnChange  func(Change)
+	OnFailure func(*Failure)
+	// Health, if set, answers for Run while it runs.
+	Health *Health
+}
+
+// Owner is a user and a group. An ID of -1 leaves that one alone.
+type Owner struct{ UID, GID int }
+
+// Validate returns the error that Once and Run would return for these options.
+func (o Options) Validate() error {
+	_, err := o.settle()
+	return err
+}
+
+// settings are valid Options with the defaults filled in.
+type settings struct {
+	Options
+	// keyOf gives each file's key. If it is empty, all keys are written.
+	keyOf map[string]string
+}
+
+func (o Options) settle() (*settings, error) {
+	o.FileMode, o.DirMode = cmp.Or(o.FileMode, DefaultFileMode), cmp.Or(o.DirMode, DefaultDirMode)
+	o.Resync, o.ReloadTimeout = cmp.Or(o.Resync, DefaultResync), cmp.Or(o.ReloadTimeout, DefaultReloadTimeout)
+	switch {
+	case o.Dir == "":
+		return nil, errors.New("a directory is required")
+	case o.FileMode&^fs.ModePerm != 0 || o.FileMode&0o400 == 0:
+		return nil, fmt.Errorf("file mode %04o: use permission bits that let the owner read, such as 0600", uint32(o.FileMode))
+	case o.DirMode&^fs.ModePerm != 0 || o.DirMode&0o700 != 0o700:
+		return nil, fmt.Errorf("directory mode %04o: use permission bits that give the owner all rights, such as 0750", uint32(o.DirMode))
+	case o.Resync < 0 || o.ReloadTimeout < 0:
+		return nil, errors.New("the resync period and the reload timeout can't be negative")
+	}
+	if err := o.checkSource(); err != nil {
+		return nil, err
+	}
+	keyOf, err := parseKeys(o.Keys)
+	if err != nil {
+		return nil, err
+	}
+	return &settings{o, keyOf}, nil
+}
+
+func (o Options) checkSource() error {
+	switch {
+	case (o.Name == "") == (o.Selector == ""):
+		return errors.New("give either a name or a selector")
+	case o.Kind != Secret && o.Kind != ConfigMap && (o.Kind != "" || o.Name != ""):
+		return fmt.Errorf("kind %q: use Secret or ConfigMap", o.Kind)
+	case len(validation.IsDNS1123Label(o.Namespace)) > 0:
+		return fmt.Errorf("%q is not a namespace's name: use lower-case letters, digits and '-'", o.Namespace)
+	case o.Name != "" && len(validation.IsDNS1123Subdomain(o.Name)) > 0:
+		return fmt.Errorf("%q is not a %s's name: use lower-case letters, digits, '-' and '.'", o.Name, o.Kind)
+	case o.Name != "":
+		return nil
+	}
+	selector, err := labels.Parse(o.Selector)
+	if err != nil {
+		return fmt.Errorf("selector %q: %w", o.Selector, err)
+	}
+	if selector.Empty() {
+		return errors.New("the selector is blank: give one such as app=web")
+	}
+	return nil
+}
+
+func parseKeys(entries []string) (map[string]string, error) {
+	keyOf := map[string]string{}
+	for _, entry := range entries {
+		key, file, renamed := strings.Cut(entry, "=")
+		if key, file = strings.TrimSpace(key), strings.TrimSpace(file); !renamed {
+			file = key
+		}
+		if !validName(key) || !validName(file) {
+			return nil, fmt.Errorf("key %q: write KEY or KEY=FILE, in letters, digits, '-', '_' and '.', not beginning with '..'", entry)
+		}
+		if other, taken := keyOf[file]; taken && other != key {
+			return nil, fmt.Errorf("keys %s and %s would both be the file %s: rename one", other, key, file)
+		}
+		keyOf[file] = key
+	}
+	return keyOf, nil
+}
+
+func validName(name string) bool { return len(validation.IsConfigMapKey(name)) == 0 }
+
+func (s *settings) single() bool { return s.Name != "" }
+
+func (s *settings) kinds() []Kind {
+	if s.Kind != "" {
+		return []Kind{s.Kind}
+	}
+	return []Kind{Secret, ConfigMap}
+}
+
+func (s *settings) folder(object Object) string {
+	if s.single() {
+		return atomicdir.Top
+	}
+	return object.Folder()
+}
+
+func (s *settings) perm() atomicdir.Perm {
+	owner := cmp.Or(s.Owner, &Owner{-1, -1})
+	return atomicdir.Perm{File: s.FileMode, Dir: s.DirMode, UID: owner.UID, GID: owner.GID}
+}
+
+// missing returns the failure, if it is one, that an object doesn't exist.
+func (s *settings) missing(object Object) *Failure {
+	if s.Optional || !s.single() {
+		return nil
+	}
+	return &Failure{Step: StepRead, Object: object, Err: fmt.Errorf("%s: %w", object, ErrNotFound)}
+}

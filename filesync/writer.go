@@ -1,0 +1,159 @@
+package filesync
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"keyferry.dev/keyferry/internal/atomicdir"
+)
+
+var reasons = map[atomicdir.Op]Reason{atomicdir.Created: FileCreated, atomicdir.Updated: FileUpdated, atomicdir.Removed: FileRemoved}
+
+// writer is the disk's side of Once and Run.
+type writer struct {
+	*settings
+
+	// mu is held from before a reload is noted on disk until it is in owed,
+	// so that an earlier reload's success can't remove the note in between.
+	mu  sync.Mutex
+	dir *atomicdir.Dir
+	// owed holds the objects that changed since the last reload began. It is nil if none is owed.
+	owed map[Object]bool
+	// changed gets a token when owed grows.
+	changed chan struct{}
+
+	callbacks sync.Mutex
+}
+
+func openWriter(options Options) (*writer, error) {
+	settings, err := options.settle()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := atomicdir.Open(settings.Dir, settings.perm())
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{settings: settings, dir: dir, changed: make(chan struct{}, 1)}
+	if objects := w.sweep(); dir.Marked() {
+		w.oweLocked(objects...)
+	}
+	return w, nil
+}
+
+func (w *writer) close() { w.dir.Close() }
+
+// concerned returns, in order, the objects of a kind that were found or may have files on disk.
+func (w *writer) concerned(kind Kind, found map[Object]*content) []Object {
+	if w.single() {
+		return []Object{{kind, w.Namespace, w.Name}}
+	}
+	objects := slices.Collect(maps.Keys(found))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, name := range w.dir.Folders(kind.folder()) {
+		if object := (Object{kind, w.Namespace, name}); found[object] == nil {
+			objects = append(objects, object)
+		}
+	}
+	slices.SortFunc(objects, compareObjects)
+	return objects
+}
+
+func compareObjects(a, b Object) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+}
+
+// sweep clears the debris of interrupted writes, and returns the objects that it looked at.
+func (w *writer) sweep() []Object {
+	var objects []Object
+	for _, kind := range w.kinds() {
+		objects = append(objects, w.concerned(kind, nil)...)
+	}
+	for _, object := range objects {
+		w.mu.Lock()
+		err := w.dir.Sweep(w.folder(object))
+		w.mu.Unlock()
+		if err != nil {
+			w.report(&Failure{Step: StepWrite, Object: object, Err: fmt.Errorf("tidying %s: %w", w.path(object), err)})
+		}
+	}
+	return objects
+}
+
+func (w *writer) prune() (next time.Duration, more bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.dir.Prune()
+}
+
+func (w *writer) filled() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.dir.Filled()
+}
+
+func (w *writer) path(object Object) string { return filepath.Join(w.Dir, w.folder(object)) }
+
+// write makes an object's files equal to its content, which is nil if the object is gone.
+func (w *writer) write(object Object, c *content) *Failure {
+	if c == nil && !w.RemoveOnDelete {
+		return nil
+	}
+	uid := cmp.Or(c, &content{}).uid
+	if c != nil && len(c.lacks) > 0 && w.single() && !w.Optional {
+		return &Failure{StepRead, object, uid, fmt.Errorf("key %s of %s: %w, so no file is changed", strings.Join(c.lacks, ", "), object, ErrNotFound)}
+	}
+	changes, err := w.apply(object, c)
+	if w.OnChange != nil {
+		w.callbacks.Lock()
+		defer w.callbacks.Unlock()
+		for _, change := range changes {
+			w.OnChange(Change{reasons[change.Op], filepath.Join(w.path(object), change.Name), object, uid})
+		}
+	}
+	if err != nil {
+		return &Failure{StepWrite, object, uid, fmt.Errorf("can't write %s to %s: %w", object, w.path(object), err)}
+	}
+	return nil
+}
+
+func (w *writer) apply(object Object, c *content) (changes []atomicdir.Change, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.dir.Displaced() {
+		dir, err := atomicdir.Open(w.Dir, w.perm())
+		if err != nil {
+			return nil, err
+		}
+		w.dir.Close()
+		w.dir = dir
+	}
+	announce := w.dir.Mark
+	if w.Reload == nil {
+		announce = func() error { return nil }
+	}
+	if c == nil {
+		changes, err = w.dir.Clear(w.folder(object), announce)
+	} else {
+		changes, err = w.dir.Write(w.folder(object), c.files, announce)
+	}
+	if len(changes) > 0 {
+		w.oweLocked(object)
+	}
+	return changes, err
+}
+
+func (w *writer) report(failure *Failure) {
+	if w.OnFailure != nil {
+		w.callbacks.Lock()
+		defer w.callbacks.Unlock()
+		w.OnFailure(failure)
+	}
+}

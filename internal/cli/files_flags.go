@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"cmp"
+	"io/fs"
+	"net"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"keyferry.dev/keyferry/filesync"
+)
+
+type filesFlags struct {
+	secret, configMap, selector, kind string
+	dir, onDelete                     string
+	fileMode, dirMode, owner          string
+	keys                              []string
+	once, optional, events            bool
+	resync                            time.Duration
+	healthAddress, metricsAddress     string
+	reload                            reloadFlags
+	log                               logFlags
+}
+
+func (f *filesFlags) bind(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVar(&f.secret, "secret", "", "the Secret to write, as `NS/NAME`, or NAME with -n")
+	flags.StringVar(&f.configMap, "configmap", "", "the ConfigMap to write, as `NS/NAME`, or NAME with -n")
+	flags.StringVarP(&f.selector, "selector", "l", "", "write each Secret and ConfigMap in the namespace that matches this label selector")
+	flags.StringVar(&f.kind, "kind", "", "limit --selector to one kind: secret or configmap")
+	flags.StringVar(&f.dir, "dir", "", "the directory to write to; created if missing")
+	flags.StringArrayVar(&f.keys, "keys", nil, "a `list` of the keys to write, each KEY or KEY=FILE (default: all)")
+	flags.BoolVar(&f.once, "once", false, "write the files and exit")
+	flags.BoolVar(&f.optional, "optional", false, "let the object, or any of --keys, be missing")
+	flags.StringVar(&f.onDelete, "on-delete", "keep", "what an object's deletion does to its files: keep or delete")
+	flags.StringVar(&f.fileMode, "file-mode", "0600", "mode of the files, in octal")
+	flags.StringVar(&f.dirMode, "dir-mode", "0700", "mode of the folders that keyferry creates, in octal")
+	flags.StringVar(&f.owner, "owner", "", "owner of the files and folders: USER, USER:GROUP or :GROUP, by name or number")
+	flags.DurationVar(&f.resync, "resync", filesync.DefaultResync, "how often to repair files that were changed on disk")
+	f.reload.bind(flags)
+	flags.BoolVar(&f.events, "events", false, "record changes and failures as Events on the object")
+	flags.StringVar(&f.healthAddress, "health-probe-bind-address", "0", "address for /healthz and /readyz, such as :8081; 0 is off")
+	flags.StringVar(&f.metricsAddress, "metrics-bind-address", "0", "address for /metrics, such as :8080; 0 is off")
+	f.log.bind(flags)
+}
+
+// options checks the flags. The result has no namespace if that is left to the kubeconfig.
+func (f *filesFlags) options(set *pflag.FlagSet, namespace string) (filesync.Options, error) {
+	o := filesync.Options{Namespace: namespace, Optional: f.optional, RemoveOnDelete: f.onDelete == "delete", Resync: f.resync}
+	if err := f.chooseSource(&o); err != nil {
+		return o, err
+	}
+	if err := f.checkCombination(set); err != nil {
+		return o, err
+	}
+	for entry := range strings.SplitSeq(strings.Join(f.keys, ","), ",") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			o.Keys = append(o.Keys, entry)
+		}
+	}
+	if len(f.keys) > 0 && len(o.Keys) == 0 {
+		return o, usagef("--keys is empty: name some keys, or leave it out to write them all")
+	}
+	var err error
+	if o.Dir, err = filepath.Abs(f.dir); err != nil {
+		return o, usagef("--dir: %w", err)
+	}
+	if o.FileMode, err = parseFileMode("--file-mode", f.fileMode); err != nil {
+		return o, err
+	}
+	if o.DirMode, err = parseFileMode("--dir-mode", f.dirMode); err != nil {
+		return o, err
+	}
+	if o.Owner, err = parseFileOwner(f.owner); err != nil {
+		return o, err
+	}
+	checked := o
+	checked.Namespace = cmp.Or(o.Namespace, "default")
+	if err := checked.Validate(); err != nil {
+		return o, usagef("%w", err)
+	}
+	return o, nil
+}
+
+func (f *filesFlags) chooseSource(o *filesync.Options) error {
+	if countGiven(f.secret, f.configMap, f.selector) != 1 {
+		return usagef("give exactly one of --secret NS/NAME, --configmap NS/NAME and --selector S")
+	}
+	if f.selector != "" {
+		kind, ok := map[string]filesync.Kind{"": "", "secret": filesync.Secret, "configmap": filesync.ConfigMap}[strings.ToLower(f.kind)]
+		if !ok {
+			return usagef("--kind %q: use secret or configmap", f.kind)
+		}
+		o.Kind, o.Selector = kind, f.selector
+		return nil
+	}
+	if f.kind != "" {
+		return usagef("--kind goes with --selector: leave it out")
+	}
+	flag, address := "--secret", f.secret
+	if o.Kind = filesync.Secret; f.configMap != "" {
+		flag, address, o.Kind = "--configmap", f.configMap, filesync.ConfigMap
+	}
+	namespace, name, qualified := strings.Cut(address, "/")
+	switch {
+	case !qualified:
+		o.Name = address
+	case namespace == "" || name == "" || strings.Contains(name, "/"):
+		return usagef("%s %q: write NAMESPACE/NAME", flag, address)
+	case o.Namespace != "" && o.Namespace != namespace:
+		return usagef("%s %s and -n %s name different namespaces: leave out -n", flag, address, o.Namespace)
+	default:
+		o.Namespace, o.Name = namespace, name
+	}
+	return nil
+}
+
+func (f *filesFlags) checkCombination(set *pflag.FlagSet) error {
+	switch {
+	case f.dir == "":
+		return usagef("--dir is required: name the directory to write to")
+	case f.onDelete != "keep" && f.onDelete != "delete":
+		return usagef("--on-delete %q: use keep or delete", f.onDelete)
+	case f.resync <= 0:
+		return usagef("--resync %s: use a time above zero, such as 5m", f.resync)
+	case f.once && set.Changed("resync"):
+		return usagef("--resync does nothing with --once: leave out one of them")
+	}
+	for flag, address := range map[string]string{"--health-probe-bind-address": f.healthAddress, "--metrics-bind-address": f.metricsAddress} {
+		if !filesServes(address) {
+			continue
+		}
+		if f.once {
+			return usagef("%s does nothing with --once: leave out one of them", flag)
+		}
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			return usagef("%s %q: write HOST:PORT or :PORT, or 0 for off", flag, address)
+		}
+	}
+	return nil
+}
+
+func countGiven(values ...string) (count int) {
+	for _, value := range values {
+		if value != "" {
+			count++
+		}
+	}
+	return count
+}
+
+func parseFileMode(flag, text string) (fs.FileMode, error) {
+	mode, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 9)
+	if err != nil || mode == 0 {
+		return 0, usagef("%s %q: use an octal mode up to 0777 that gives the owner access, such as 0640 or 0750", flag, text)
+	}
+	return fs.FileMode(mode), nil
+}
+
+func parseFileOwner(text string) (*filesync.Owner, error) {
+	if text == "" {
+		return nil, nil
+	}
+	uid, gid, _ := strings.Cut(text, ":")
+	owner := &filesync.Owner{UID: -1, GID: -1}
+	userKnown := uid == "" || parseOwnerID(uid, &owner.UID)
+	if !userKnown {
+		found, err := user.Lookup(uid)
+		userKnown = err == nil && parseOwnerID(found.Uid, &owner.UID)
+	}
+	groupKnown := gid == "" || parseOwnerID(gid, &owner.GID)
+	if !groupKnown {
+		found, err := user.LookupGroup(gid)
+		groupKnown = err == nil && parseOwnerID(found.Gid, &owner.GID)
+	}
+	if !userKnown || !groupKnown || text == ":" {
+		return nil, usagef("--owner %q: write USER, USER:GROUP or :GROUP, with numbers or with names that this system knows", text)
+	}
+	return owner, nil
+}
+
+func parseOwnerID(text string, id *int) bool {
+	number, err := strconv.ParseUint(text, 10, 31)
+	*id = int(number)
+	return err == nil
+}
