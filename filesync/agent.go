@@ -60,6 +60,7 @@ func (a *agent) run(ctx context.Context) {
 		health.agent.Store(a)
 		defer health.agent.Store(nil)
 	}
+	a.writer.sweep(a.writer.report)
 	var group sync.WaitGroup
 	defer group.Wait()
 	for _, feed := range a.feeds {
@@ -89,7 +90,7 @@ func (a *agent) run(ctx context.Context) {
 
 // resync works from memory, so it repairs files during an API outage too.
 func (a *agent) resync() {
-	a.writer.sweep()
+	a.writer.sweep(a.writer.report)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for object := range a.contents {

@@ -122,6 +122,7 @@ func Once(ctx context.Context, client Client, options Options) error {
 			errs = append(errs, failure)
 		}
 	}
+	w.sweep(note)
 	for _, kind := range w.kinds() {
 		found, failure := source{client, w.settings, kind}.fetch(ctx)
 		if note(failure); failure != nil {

@@ -41,8 +41,8 @@ func openWriter(options Options) (*writer, error) {
 		return nil, err
 	}
 	w := &writer{settings: settings, dir: dir, changed: make(chan struct{}, 1)}
-	if objects := w.sweep(); dir.Marked() {
-		w.oweLocked(objects...)
+	if dir.Marked() {
+		w.oweLocked(w.onDisk()...)
 	}
 	return w, nil
 }
@@ -70,21 +70,23 @@ func compareObjects(a, b Object) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 }
 
-// sweep clears the debris of interrupted writes, and returns the objects that it looked at.
-func (w *writer) sweep() []Object {
-	var objects []Object
+func (w *writer) onDisk() (objects []Object) {
 	for _, kind := range w.kinds() {
 		objects = append(objects, w.concerned(kind, nil)...)
 	}
-	for _, object := range objects {
+	return objects
+}
+
+// sweep clears the debris of interrupted writes.
+func (w *writer) sweep(report func(*Failure)) {
+	for _, object := range w.onDisk() {
 		w.mu.Lock()
 		err := w.dir.Sweep(w.folder(object))
 		w.mu.Unlock()
 		if err != nil {
-			w.report(&Failure{Step: StepWrite, Object: object, Err: fmt.Errorf("tidying %s: %w", w.path(object), err)})
+			report(&Failure{Step: StepWrite, Object: object, Err: fmt.Errorf("tidying %s: %w", w.path(object), err)})
 		}
 	}
-	return objects
 }
 
 func (w *writer) prune() (next time.Duration, more bool) {

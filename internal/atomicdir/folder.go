@@ -149,7 +149,7 @@ func (f *folder) point(name, target string) error {
 func (f *folder) sweep(spared func(version string) bool) error {
 	current, err := f.current()
 	if err != nil {
-		return err
+		return nil //nolint:nilerr // Nothing here is known to be debris, and the next write says why.
 	}
 	entries, err := f.list(".")
 	if err != nil {

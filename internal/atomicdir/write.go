@@ -165,7 +165,7 @@ func (f *folder) create(name string, content []byte) error {
 // clear removes ..data first, so that all the files go together.
 func (f *folder) clear(announce func() error) ([]Change, error) {
 	s, err := f.survey(nil)
-	if err != nil {
+	if err != nil || s.version == "" && len(s.stale) == 0 {
 		return nil, err
 	}
 	if len(s.changes) > 0 {
@@ -173,10 +173,8 @@ func (f *folder) clear(announce func() error) ([]Change, error) {
 			return nil, err
 		}
 	}
-	if s.version != "" {
-		if err := f.unlink([]string{dataLink}); err != nil {
-			return nil, err
-		}
+	if err := f.unlink([]string{dataLink}); err != nil {
+		return nil, err
 	}
 	return s.changes, errors.Join(f.sweep(func(string) bool { return false }), during("syncing", f.handle.Sync()))
 }
