@@ -16,12 +16,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
 	"keyferry.dev/keyferry/filesync"
 )
+
+func TestMain(m *testing.M) {
+	// One default handler sleeps until the real time of the last error, which on a fake clock is decades away.
+	utilruntime.ErrorHandlers = nil
+	m.Run()
+}
 
 // rig runs filesync on a fake clock, for what takes minutes. All else is
 // tested against a real API server, in test/files.
