@@ -1,0 +1,132 @@
+package route
+
+import (
+	"keyferry.dev/keyferry/internal/object"
+)
+
+// Dialect is one way of asking through the labels and annotations of a Secret or ConfigMap.
+type Dialect struct {
+	// Name is the Via of its routes.
+	Name string
+	// Read runs for every object of the cluster, on its metadata. It must be quick when there is nothing to find.
+	Read func(*object.Object) Asks
+	// Keeps, if set, reports whether the dialect leaves the data where keyferry
+	// would take it back. The source is nil if it is gone.
+	Keeps func(held, source *Object) bool
+}
+
+// Asks is what an object's metadata asks for and says about itself.
+type Asks struct {
+	Pushes []Route
+	Offers []Offer
+	Pull   *Route
+	// Legacy is set if another tool made this object as a copy.
+	Legacy *Legacy
+	// Problems are reported on the object, and freeze its copies.
+	Problems []Problem
+	// Notes are reported on the object, and stop nothing.
+	Notes []Problem
+	// Role, if set, is the label that the sweep of --watch=labelled gives an object which asks for nothing.
+	Role string
+}
+
+// Offer lets namespaces pull a source.
+type Offer struct {
+	Via  string
+	To   Matcher
+	Keys []KeyMapping
+	Keep bool
+}
+
+// Legacy is what another tool's markers say about its copy.
+type Legacy struct {
+	Via string
+	// Source is zero if the markers don't name it. Such a copy is adopted only if just one source of that dialect wants it.
+	Source object.Ref
+	// Keys are those that the tool wrote, if it merged them in among others.
+	Keys []string
+}
+
+func (a *Asks) empty() bool {
+	return len(a.Pushes)+len(a.Offers)+len(a.Problems)+len(a.Notes) == 0 && a.Pull == nil && a.Legacy == nil && a.Role == ""
+}
+
+// Object is a Secret or ConfigMap with its metadata understood.
+type Object struct {
+	object.Object
+	*Asks
+	// Marks is set if any instance of keyferry made or filled it.
+	Marks *object.Marks
+}
+
+// Most objects ask for nothing, and share this.
+var noAsks = &Asks{}
+
+// Dialects are the ways of asking that are switched on, keyferry's own first.
+type Dialects []Dialect
+
+// Read understands an object.
+func (d Dialects) Read(o object.Object) *Object {
+	var all Asks
+	for _, dialect := range d {
+		asks := dialect.Read(&o)
+		all.Pushes = append(all.Pushes, asks.Pushes...)
+		all.Offers = append(all.Offers, asks.Offers...)
+		all.Problems = append(all.Problems, asks.Problems...)
+		all.Notes = append(all.Notes, asks.Notes...)
+		if all.Pull == nil {
+			all.Pull = asks.Pull
+		}
+		// Markers that name their source say more than those that don't.
+		if all.Legacy == nil || (asks.Legacy != nil && all.Legacy.Source == object.Ref{}) {
+			all.Legacy = asks.Legacy
+		}
+		if all.Role == "" {
+			all.Role = asks.Role
+		}
+	}
+	read := &Object{Object: o, Asks: noAsks, Marks: o.Marks()}
+	// What a copy inherited from its source is not its own wish.
+	if all.Legacy != nil || (read.Marks != nil && !read.Marks.Filled) {
+		all.Pull, all.Problems = nil, nil
+	}
+	if read.Marks != nil || all.Legacy != nil || all.Pull != nil {
+		all.Pushes, all.Offers = nil, nil
+	}
+	if !all.empty() {
+		read.Asks = new(all)
+	}
+	return read
+}
+
+// Involved reports whether the object's metadata matters to keyferry.
+func (o *Object) Involved() bool {
+	return o.Asks != noAsks || o.Marks != nil || o.Labels[object.RoleLabel] != "" || o.Annotations[object.MarkKeptFrom] != ""
+}
+
+// IsDelivered reports whether the object is a copy or a target, and so is never itself pushed or pulled.
+func (o *Object) IsDelivered() bool { return o.Marks != nil || o.Legacy != nil || o.Pull != nil }
+
+// OfferTo returns the offer of a dialect that lets a namespace pull, if there is one.
+func (o *Object) OfferTo(via string, namespace *Namespace) *Offer {
+	for i, offer := range o.Offers {
+		if offer.Via == via && offer.To(namespace) {
+			return &o.Offers[i]
+		}
+	}
+	return nil
+}
+
+// WantedRole is the label that makes the object visible under --watch=labelled.
+// It is empty for one that need not be seen until something uses it.
+func (o *Object) WantedRole() string {
+	switch {
+	case o.Pull != nil || (o.Marks != nil && o.Marks.Filled):
+		return object.RoleTarget
+	case o.Marks != nil || o.Legacy != nil:
+		return object.RoleCopy
+	case len(o.Pushes)+len(o.Problems)+len(o.Notes) > 0:
+		return object.RoleSource
+	}
+	return o.Role
+}

@@ -1,0 +1,93 @@
+// Package route says what was asked for: which source should go where, and in
+// what shape. It parses and matches, and reads no cluster.
+package route
+
+import (
+	"fmt"
+
+	"keyferry.dev/keyferry/internal/object"
+)
+
+// State is how a delivery stands.
+type State string
+
+// The states. All but the first two are problems, and the reasons of Warning Events.
+const (
+	Synced   State = "Synced"
+	Pending  State = "Pending"
+	Conflict State = "Conflict"
+	Refused  State = "Refused"
+	Invalid  State = "Invalid"
+	Failed   State = "Failed"
+	Orphaned State = "Orphaned"
+)
+
+// States lists them, the most pressing first.
+var States = []State{Failed, Invalid, Conflict, Refused, Orphaned, Pending, Synced}
+
+// IsProblem reports whether someone has to act.
+func (s State) IsProblem() bool { return s != Synced && s != Pending }
+
+// Problem says why something can't be done as asked. Its reason names the cause and the fix, and no value.
+type Problem struct {
+	State  State
+	Reason string
+}
+
+// Problemf makes a Problem.
+func Problemf(state State, format string, args ...any) *Problem {
+	return &Problem{state, fmt.Sprintf(format, args...)}
+}
+
+func (p *Problem) Error() string { return p.Reason }
+
+// Matcher chooses namespaces.
+type Matcher func(*Namespace) bool
+
+// Route asks that a source be delivered under a name.
+type Route struct {
+	// Via names the way of asking: "annotation", a dialect, a config entry. It is recorded on the copy.
+	Via string
+	// Subject is the object that asked. The route's Events go there.
+	Subject object.Subject
+	Source  object.Ref
+	// Destination has no namespace if the route is a push.
+	Destination object.Ref
+	// To is set for a push, which the trust policy governs.
+	To Matcher
+	// NeedsOffer names a namespace that the source must offer itself to. The offer bounds the keys.
+	NeedsOffer string
+	// Fills is set for a pull: the destination asked to be filled, and stays its owner's.
+	Fills bool
+	// Inherits names the keys that another tool filled a target with, which keyferry may now remove.
+	Inherits []string
+	// Problem stops the route. Refused withdraws its copy; any other state freezes it.
+	Problem *Problem
+	Shape
+}
+
+// Shape says what a destination gets.
+type Shape struct {
+	// Keys is nil for all of them.
+	Keys []KeyMapping
+	// Merge leaves the destination's other keys in place.
+	Merge bool
+	// Labels and Annotations choose what is carried over from the source.
+	Labels, Annotations Patterns
+	// Stamp returns further labels and annotations, such as another tool's markers.
+	Stamp func(source *object.Object, keys []string) (labels, annotations map[string]string)
+	// Keep says that the source's deletion leaves the data.
+	Keep bool
+	// ServiceAccounts list the copy as a pull Secret.
+	ServiceAccounts Patterns
+}
+
+// KeyMapping delivers one key under a name.
+type KeyMapping struct {
+	From, To string
+}
+
+// At returns where a route leads in a namespace.
+func (r *Route) At(namespace string) object.Ref {
+	return object.Ref{Kind: r.Destination.Kind, Namespace: namespace, Name: r.Destination.Name}
+}
