@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+)
+
+// wire is the form in which objects are asked for.
+type wire int
+
+const (
+	dynamicWire wire = iota
+	typedWire
+	metadataWire
+)
+
+// selection is a part of a kind that is watched in one form.
+type selection struct {
+	wire wire
+	// labels is nil for all objects.
+	labels labels.Selector
+	// large is set if single objects can be large, so that a list must come in small pages.
+	large bool
+}
+
+// feed is one watch: a selection in one namespace, or in all.
+type feed struct {
+	selection
+	cluster  *Cluster
+	resource schema.GroupVersionResource
+	// scope is the namespace that the feed informs about, or empty for all.
+	scope string
+	// version is how far the watch has come. The table's lock guards it.
+	version string
+	// The source's lock guards the rest.
+	status
+	watchRefused bool
+}
+
+const (
+	pageSize      = 500
+	largePageSize = 32
+	// A snapshot is short-lived, so it trades memory for fewer round trips.
+	snapshotPageSize = 2500
+	// requestTimeout bounds any single request. It is longer than the 30 s that the server gives an admission webhook.
+	requestTimeout = 35 * time.Second
+)
+
+// narrow adds the feed's selectors to options, and returns the namespace to ask in.
+func (f *feed) narrow(options *metav1.ListOptions) (namespace string) {
+	if f.labels != nil {
+		options.LabelSelector = f.labels.String()
+	}
+	if f.resource.Group == "" && f.resource.Resource == "namespaces" && f.scope != "" {
+		options.FieldSelector = "metadata.name=" + f.scope
+		return ""
+	}
+	return f.scope
+}
+
+func (f *feed) typed(namespace string, options *metav1.ListOptions) (*rest.Request, error) {
+	client, err := f.cluster.REST(f.resource.GroupVersion())
+	if err != nil {
+		return nil, err
+	}
+	return client.Get().NamespaceIfScoped(namespace, namespace != "").Resource(f.resource.Resource).VersionedParams(options, scheme.ParameterCodec), nil
+}
+
+func (f *feed) listPage(ctx context.Context, continueToken string) (runtime.Object, error) {
+	options := metav1.ListOptions{Limit: pageSize, Continue: continueToken}
+	if f.cluster.snapshot {
+		options.Limit = snapshotPageSize
+	} else if f.large {
+		options.Limit = largePageSize
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	namespace := f.narrow(&options)
+	switch f.wire {
+	case metadataWire:
+		return f.cluster.metadata.Resource(f.resource).Namespace(namespace).List(ctx, options)
+	case dynamicWire:
+		return f.cluster.Dynamic.Resource(f.resource).Namespace(namespace).List(ctx, options)
+	}
+	request, err := f.typed(namespace, &options)
+	if err != nil {
+		return nil, err
+	}
+	return request.Do(ctx).Get()
+}
+
+func (f *feed) open(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	namespace := f.narrow(&options)
+	switch f.wire {
+	case metadataWire:
+		return f.cluster.metadata.Resource(f.resource).Namespace(namespace).Watch(ctx, options)
+	case dynamicWire:
+		return f.cluster.Dynamic.Resource(f.resource).Namespace(namespace).Watch(ctx, options)
+	}
+	request, err := f.typed(namespace, &options)
+	if err != nil {
+		return nil, err
+	}
+	return request.Watch(ctx)
+}
+
+func (f *feed) covers(o metav1.Object) bool {
+	return (f.scope == "" || f.scope == o.GetNamespace()) && (f.labels == nil || f.labels.Matches(labels.Set(o.GetLabels())))
+}
+
+func (f *feed) String() string {
+	if f.scope == "" {
+		return f.resource.GroupResource().String()
+	}
+	return fmt.Sprintf("%s in %s", f.resource.GroupResource(), f.scope)
+}

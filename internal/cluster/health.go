@@ -1,0 +1,277 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"keyferry.dev/keyferry/internal/route"
+)
+
+// source is the part of a table that doesn't depend on its type: its feeds and their health.
+type source struct {
+	cluster    *Cluster
+	kind       Kind
+	selections []selection
+
+	statusMu sync.RWMutex
+	feeds    []*feed
+	// discovery is how finding the kind went.
+	discovery status
+}
+
+type status struct {
+	// known is set once the first list, or discovery, has succeeded.
+	known bool
+	err   error
+	since time.Time
+}
+
+func (s *status) set(err error) (changed bool) {
+	if changed = (err == nil) != (s.err == nil); changed {
+		s.since = time.Now()
+	}
+	s.err = err
+	return changed
+}
+
+var errCatchingUp = errors.New("catching up")
+
+// Health is how one watch is doing.
+type Health struct {
+	Kind string
+	// Namespace is empty for a watch on all.
+	Namespace string
+	// Synced is set once it has listed, or found its kind absent.
+	Synced bool
+	// Err is why it is failing, and Since is when that began.
+	Err   error
+	Since time.Time
+}
+
+// Health returns that of every watch.
+func (c *Cluster) Health() []Health {
+	var all []Health
+	for _, t := range c.tables {
+		all = append(all, t.health()...)
+	}
+	return all
+}
+
+// HealthTopic is woken when any watch begins or ceases to fail.
+func (c *Cluster) HealthTopic() Topic { return Topic{Owner: c} }
+
+// AwaitSettled returns once each watch has either listed or failed, or ctx has ended.
+func (c *Cluster) AwaitSettled(ctx context.Context) {
+	for {
+		changed := c.changed.wait()
+		if !slices.ContainsFunc(c.Health(), func(h Health) bool { return !h.Synced && h.Err == nil }) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Answers reports whether the API server responds at all, if only with a refusal.
+func (c *Cluster) Answers(ctx context.Context) bool {
+	_, err := c.Core.Get().AbsPath("/readyz").Timeout(800 * time.Millisecond).MaxRetries(0).DoRaw(ctx)
+	return err == nil || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
+}
+
+func (s *source) health() []Health {
+	s.statusMu.RLock()
+	defer s.statusMu.RUnlock()
+	describe := func(scope string, st status) Health {
+		return Health{s.kind.Name, scope, st.known, s.explain(scope, st.err), st.since}
+	}
+	if len(s.feeds) == 0 || s.discovery.err != nil {
+		return []Health{describe("", s.discovery)}
+	}
+	all := make([]Health, len(s.feeds))
+	for i, f := range s.feeds {
+		all[i] = describe(f.scope, f.status)
+	}
+	return all
+}
+
+func (s *source) explain(scope string, err error) error {
+	if err == nil {
+		return nil
+	}
+	what := s.kind.Name + " objects"
+	if scope != "" {
+		what += " in namespace " + scope
+	}
+	if errors.Is(err, errCatchingUp) {
+		return route.Problemf(route.Pending, "the watch of %s is catching up", what)
+	}
+	return fmt.Errorf("%s can't be read: %w", what, Plain(err))
+}
+
+// Plain strips an error of the request's URL, whose query differs at each try,
+// and adds the fix to a missing right.
+func Plain(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the API server can't be reached: %w", failed.Err)
+	}
+	if IsMissingRight(err) {
+		return fmt.Errorf("%w; grant that right", err)
+	}
+	return err
+}
+
+// IsMissingRight tells RBAC's refusal from that of a quota or an admission policy.
+func IsMissingRight(err error) bool {
+	return apierrors.IsForbidden(err) && missingRight.MatchString(err.Error())
+}
+
+var missingRight = regexp.MustCompile(`cannot \w+ resource`)
+
+// Doubt returns an error unless the table can be trusted about a namespace, or about all if that is empty.
+// While there is doubt, nothing may be concluded from a row's absence. The reader is woken when it ends.
+func (s *source) Doubt(r *Reader, namespace string) error {
+	if s.doubt(namespace) == nil {
+		return nil
+	}
+	r.Track(Topic{Owner: s})
+	return s.doubt(namespace)
+}
+
+func (s *source) doubt(namespace string) error {
+	s.statusMu.RLock()
+	defer s.statusMu.RUnlock()
+	check := func(scope string, st status) error {
+		if st.err == nil && !st.known {
+			return s.explain(scope, errCatchingUp)
+		}
+		return s.explain(scope, st.err)
+	}
+	if err := check("", s.discovery); err != nil {
+		return err
+	}
+	covered := len(s.feeds) == 0
+	for _, f := range s.feeds {
+		if namespace == "" || f.scope == "" || f.scope == namespace {
+			covered = true
+			if err := check(f.scope, f.status); err != nil {
+				return err
+			}
+		}
+	}
+	if !covered {
+		return route.Problemf(route.Refused, "namespace %s is outside the namespaces that keyferry looks at; add it to --namespaces", namespace)
+	}
+	return nil
+}
+
+// Resource returns how the kind is served, for writing to it. It is false while the kind is absent.
+func (s *source) Resource() (schema.GroupVersionResource, bool) {
+	if feeds := s.currentFeeds(); len(feeds) > 0 {
+		return feeds[0].resource, true
+	}
+	return schema.GroupVersionResource{}, false
+}
+
+func (s *source) currentFeeds() []*feed {
+	s.statusMu.RLock()
+	defer s.statusMu.RUnlock()
+	return s.feeds
+}
+
+func (s *source) feedFor(o metav1.Object) *feed {
+	for _, f := range s.currentFeeds() {
+		if f.covers(o) {
+			return f
+		}
+	}
+	return nil
+}
+
+func (s *source) setFeeds(feeds []*feed, discoveryErr error) {
+	s.statusMu.Lock()
+	changed := s.discovery.set(discoveryErr) || !s.discovery.known || len(feeds)+len(s.feeds) > 0
+	s.feeds, s.discovery.known = feeds, s.discovery.known || discoveryErr == nil
+	s.statusMu.Unlock()
+	if changed {
+		s.statusChanged()
+	}
+}
+
+// setListed doesn't end a failure that began with a refused watch: listing may be allowed where watching is not.
+func (s *source) setListed(f *feed) {
+	s.statusMu.Lock()
+	f.known = true
+	if !f.watchRefused {
+		f.set(nil)
+	}
+	s.statusMu.Unlock()
+	s.statusChanged()
+}
+
+func (s *source) setStatus(f *feed, err error) {
+	s.statusMu.Lock()
+	changed := f.set(err)
+	f.watchRefused = f.watchRefused && err != nil
+	s.statusMu.Unlock()
+	if !changed {
+		return
+	}
+	if err != nil && !errors.Is(err, errCatchingUp) {
+		s.cluster.Log.Warn("watch is failing", "watch", f.String(), "error", Plain(err).Error())
+	} else if err == nil {
+		s.cluster.Log.Info("watch works again", "watch", f.String())
+	}
+	s.statusChanged()
+}
+
+func (s *source) setWatchRefused(f *feed) {
+	s.statusMu.Lock()
+	defer s.statusMu.Unlock()
+	f.watchRefused = true
+}
+
+func (s *source) statusChanged() {
+	s.cluster.changed.fire()
+	s.cluster.Tracker.Wake(Topic{Owner: s}, s.cluster.HealthTopic())
+}
+
+var watchHealthy = prometheus.NewDesc("keyferry_watch_healthy", "1 if every watch of the kind has listed and is working, else 0.", []string{"kind"}, nil)
+
+type healthCollector struct{ cluster *Cluster }
+
+func (h healthCollector) Describe(out chan<- *prometheus.Desc) { out <- watchHealthy }
+
+func (h healthCollector) Collect(out chan<- prometheus.Metric) {
+	kinds := map[string]float64{}
+	for _, health := range h.cluster.Health() {
+		if !health.Synced || health.Err != nil {
+			kinds[health.Kind] = 0
+		} else if _, seen := kinds[health.Kind]; !seen {
+			kinds[health.Kind] = 1
+		}
+	}
+	for kind, value := range kinds {
+		out <- prometheus.MustNewConstMetric(watchHealthy, prometheus.GaugeValue, value, kind)
+	}
+}
+
+func (c *Cluster) registerMetrics() {
+	c.watchEvents = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "keyferry_watch_events_total", Help: "Events received from watches; operation quiet counts watches reopened for their silence.",
+	}, []string{"kind", "operation"})
+	c.Metrics.MustRegister(c.watchEvents, healthCollector{c})
+}

@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"sync"
+
+	"keyferry.dev/keyferry/internal/object"
+)
+
+// ErrNoKey means that a snapshot found no fingerprint key, and may not make one.
+var ErrNoKey = errors.New("the fingerprint key has not been made yet")
+
+// Fingerprints makes fingerprints of values that are safe to store: without the key, no guess can be tested against them.
+type Fingerprints struct {
+	key []byte
+}
+
+// NewFingerprints uses a given key.
+func NewFingerprints(key []byte) Fingerprints { return Fingerprints{key} }
+
+// Of returns 32 hexadecimal digits that change whenever a part does.
+func (f Fingerprints) Of(parts ...[]byte) string {
+	mac := hmac.New(sha256.New, f.key)
+	for _, part := range parts {
+		mac.Write(binary.BigEndian.AppendUint64(nil, uint64(len(part))))
+		mac.Write(part)
+	}
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// KeyID tells fingerprints that were made with another key from those of other content.
+func (f Fingerprints) KeyID() string { return f.Of([]byte("key id"))[:8] }
+
+// FingerprintKey is an instance's key. It is made when it is first needed.
+type FingerprintKey struct {
+	objects *Objects
+	ref     object.Ref
+
+	mu  sync.Mutex
+	key []byte
+}
+
+// NewFingerprintKey makes no request.
+func NewFingerprintKey(objects *Objects, namespace, name string) *FingerprintKey {
+	return &FingerprintKey{objects: objects, ref: object.Ref{Kind: object.Secret, Namespace: namespace, Name: name}}
+}
+
+// Get reads or makes the key, once. After a failure the reader polls.
+func (k *FingerprintKey) Get(ctx context.Context, r *Reader) (Fingerprints, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.key == nil {
+		var err error
+		if k.key, err = k.load(ctx); err != nil {
+			r.Poll()
+			return Fingerprints{}, fmt.Errorf("the fingerprint key, %s: %w", k.ref, err)
+		}
+	}
+	return Fingerprints{k.key}, nil
+}
+
+func (k *FingerprintKey) load(ctx context.Context) ([]byte, error) {
+	const dataKey, size = "key", 32
+	stored, err := k.objects.get(ctx, k.ref)
+	switch {
+	case err != nil:
+		return nil, err
+	case stored != nil:
+		value, _ := stored.Body.Values.Get(dataKey)
+		if stored.Body.Type != object.FingerprintKeyType || len(value.Data) != size {
+			return nil, errors.New("keyferry didn't make that Secret; delete it, or use another --instance")
+		}
+		return value.Data, nil
+	case k.objects.cluster.snapshot:
+		return nil, ErrNoKey
+	}
+	key := make([]byte, size)
+	rand.Read(key)
+	body := &object.Body{Type: object.FingerprintKeyType, Immutable: true, Values: object.Values{object.NewValue(dataKey, key)}}
+	if _, err := k.objects.send(ctx, k.objects.cluster.Core.Post(), &object.Object{Ref: k.ref, Body: body}); err != nil {
+		return nil, err
+	}
+	return key, nil
+}

@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"slices"
+	"sync"
+)
+
+// Topic is one thing that a decision can depend on: a row, an index entry, a table's health.
+type Topic struct {
+	// Owner keeps the topics of different tables apart. It is a pointer.
+	Owner any
+	// Aspect, Namespace and Name mean what the owner wants them to.
+	Aspect, Namespace, Name string
+}
+
+// Tracker knows which decisions read what, and wakes them when it changes. So no
+// feature has to map its inputs' events to its destinations by hand.
+type Tracker struct {
+	mu     sync.Mutex
+	topics map[Topic]*audience
+}
+
+type audience struct {
+	topic   Topic
+	readers map[*Reader]struct{}
+}
+
+// releaser is an Owner that holds something only while it has readers.
+type releaser interface{ release(Topic) }
+
+// Reader stands for one destination's decision. Reads take it as an argument; a nil Reader tracks nothing.
+// It belongs to one goroutine at a time.
+type Reader struct {
+	tracker *Tracker
+	wake    func(audience int)
+	// now is what this decision has read; before, what the last one did.
+	now, before []*audience
+	polls       bool
+}
+
+// NewReader returns a Reader whose wake is called, with the number of readers
+// that the same change wakes, when something it last read has changed.
+func (t *Tracker) NewReader(wake func(audience int)) *Reader { return &Reader{tracker: t, wake: wake} }
+
+// Begin starts a decision. What the last one read stays tracked until End.
+func (r *Reader) Begin() {
+	r.now, r.before, r.polls = r.before[:0], r.now, false
+}
+
+// Track records a dependency. Call it before reading, or a change in between is lost.
+func (r *Reader) Track(topic Topic) {
+	if r == nil {
+		return
+	}
+	t := r.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.topics[topic]
+	if a == nil {
+		a = &audience{topic: topic, readers: map[*Reader]struct{}{}}
+		if t.topics == nil {
+			t.topics = map[Topic]*audience{}
+		}
+		t.topics[topic] = a
+	}
+	a.readers[r] = struct{}{}
+	if !slices.Contains(r.now[max(0, len(r.now)-smallSet):], a) {
+		r.now = append(r.now, a)
+	}
+}
+
+// smallSet is the size up to which searching a slice beats building a map.
+const smallSet = 16
+
+// Poll records that the decision depends on something that no watch reports, so it must be made again on the retry schedule.
+func (r *Reader) Poll() {
+	if r != nil {
+		r.polls = true
+	}
+}
+
+// Polls reports whether Poll was called since Begin.
+func (r *Reader) Polls() bool { return r.polls }
+
+// End drops the dependencies that this decision no longer has.
+func (r *Reader) End() {
+	stillRead := func(a *audience) bool { return slices.Contains(r.now, a) }
+	if len(r.now) > smallSet {
+		set := make(map[*audience]bool, len(r.now))
+		for _, a := range r.now {
+			set[a] = true
+		}
+		stillRead = func(a *audience) bool { return set[a] }
+	}
+	t := r.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range r.before {
+		if _, reads := a.readers[r]; !reads || stillRead(a) {
+			continue
+		}
+		if delete(a.readers, r); len(a.readers) == 0 {
+			delete(t.topics, a.topic)
+			if owner, ok := a.topic.Owner.(releaser); ok {
+				owner.release(a.topic)
+			}
+		}
+	}
+	clear(r.before)
+	r.before = r.before[:0]
+}
+
+// Close drops all dependencies.
+func (r *Reader) Close() {
+	r.Begin()
+	r.End()
+}
+
+// Wake tells the readers of some topics that they changed.
+func (t *Tracker) Wake(topics ...Topic) {
+	var readers []*Reader
+	t.mu.Lock()
+	for _, topic := range topics {
+		if a := t.topics[topic]; a != nil {
+			for reader := range a.readers {
+				readers = append(readers, reader)
+			}
+		}
+	}
+	t.mu.Unlock()
+	for _, reader := range readers {
+		reader.wake(len(readers))
+	}
+}

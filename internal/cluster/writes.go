@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"keyferry.dev/keyferry/internal/object"
+)
+
+// A write in flight holds its body several times over, so large ones take turns.
+const (
+	largeWrite       = 64 << 10
+	largeWriteBudget = 8 << 20
+)
+
+// Create claims a name. It never overwrites.
+func (o *Objects) Create(ctx context.Context, want *object.Object) error {
+	err := o.write(ctx, o.cluster.Core.Post(), want)
+	if apierrors.IsAlreadyExists(err) {
+		o.setUnseen(want.Ref, true)
+	}
+	return Routine(err)
+}
+
+// Update replaces a complete object, provided that it is still at want's UID and version.
+func (o *Objects) Update(ctx context.Context, want *object.Object) error {
+	if want.Version == "" {
+		return fmt.Errorf("refusing to overwrite %s without knowing its version", want.Ref)
+	}
+	return Routine(o.write(ctx, o.cluster.Core.Put().Name(want.Name), want))
+}
+
+// Recreate replaces an object that can't be changed in place, after a dry run has shown that the new one will be admitted.
+func (o *Objects) Recreate(ctx context.Context, old, want *object.Object) error {
+	fresh := *want
+	fresh.UID, fresh.Version = "", ""
+	// The name is checked last, so AlreadyExists means that admission and validation passed.
+	_, err := o.send(ctx, o.cluster.Core.Post().Param("dryRun", metav1.DryRunAll), &fresh)
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("it must be recreated, but a dry run of that failed, so the old one stays: %w", err)
+	}
+	if err := o.Delete(ctx, old); err != nil {
+		return err
+	}
+	// A stop must not come between the two.
+	return o.Create(context.WithoutCancel(ctx), &fresh)
+}
+
+// Delete removes an object, provided that it is still the one that the decision saw.
+func (o *Objects) Delete(ctx context.Context, held *object.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &held.UID, ResourceVersion: &held.Version}}
+	err := address(o.cluster.Core.Delete(), held.Ref).Name(held.Name).Body(options).Do(ctx).Error()
+	if err != nil && !apierrors.IsNotFound(err) {
+		return Routine(Plain(err))
+	}
+	o.tables[held.Kind].deleted(keyOf(held.Ref), held.Version)
+	o.setUnseen(held.Ref, false)
+	return nil
+}
+
+func (o *Objects) write(ctx context.Context, request *rest.Request, want *object.Object) error {
+	result, err := o.send(ctx, request, want)
+	if err != nil {
+		return err
+	}
+	api, err := result.Get()
+	if err != nil {
+		return err
+	}
+	o.tables[want.Kind].Wrote(api)
+	return nil
+}
+
+func (o *Objects) send(ctx context.Context, request *rest.Request, want *object.Object) (rest.Result, error) {
+	if !want.Complete() {
+		return rest.Result{}, fmt.Errorf("refusing to write %s from a partial read", want.Ref)
+	}
+	if size := int64(want.Size()); size > largeWrite {
+		if err := o.largeWrites.Acquire(ctx, size); err != nil {
+			return rest.Result{}, err
+		}
+		defer o.largeWrites.Release(size)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result := address(request, want.Ref).Body(want.API()).Do(ctx)
+	if err := result.Error(); err != nil {
+		return result, redacted{want.Body.Values.Redact(Plain(err).Error()), err}
+	}
+	return result, nil
+}
+
+// address turns client-go's own retries off: the engine must see a 429, to slow down.
+func address(request *rest.Request, ref object.Ref) *rest.Request {
+	return request.Namespace(ref.Namespace).Resource(resourceOf(ref.Kind).Resource).Param("fieldManager", "keyferry").MaxRetries(0)
+}
+
+// redacted is an error whose message has had values removed.
+type redacted struct {
+	message string
+	cause   error
+}
+
+func (r redacted) Error() string { return r.message }
+func (r redacted) Unwrap() error { return r.cause }
+
+// Routine turns the errors of a write that lost a race into ErrStale.
+func Routine(err error) error {
+	if errors.Is(err, ErrStale) {
+		return err
+	}
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return fmt.Errorf("%w: %v", ErrStale, err) //nolint:errorlint // the cause must not be matched again
+	}
+	return err
+}
