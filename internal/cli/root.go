@@ -71,9 +71,11 @@ func newRoot(program string) *cobra.Command {
 	kube := &kubeFlags{}
 	kube.bind(root.PersistentFlags())
 	root.AddCommand(
+		newControllerCommand(kube),
 		newFilesCommand(kube),
 		newVersionCommand(),
 	)
+	root.AddCommand(newInspectCommands(kube)...)
 	return root
 }
 

@@ -52,9 +52,9 @@ func (p *Plane) NewUser(ctx context.Context) (*User, error) {
 }
 
 // NewController makes an identity with the rights that the chart gives the
-// controller: the basic ones, and those of the named features.
+// controller: those of a default install, and those of the named features.
 func (p *Plane) NewController(ctx context.Context, features ...string) (*User, error) {
-	clusterRules, err := ShippedRules(append([]string{"replication", "cluster"}, features...)...)
+	clusterRules, err := ShippedRules(append([]string{"replication", "cluster", "replications", "service-accounts"}, features...)...)
 	if err != nil {
 		return nil, err
 	}

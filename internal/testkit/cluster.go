@@ -34,6 +34,8 @@ func Main(m *testing.M) {
 type Cluster struct {
 	*controlplane.Plane
 	T testing.TB
+	// Labelled makes controllers run with --watch=labelled.
+	Labelled bool
 }
 
 // New lends the package's control plane to a test, and empties it afterwards.
@@ -47,6 +49,17 @@ func New(t testing.TB) *Cluster {
 	c := &Cluster{Plane: shared.plane, T: t}
 	t.Cleanup(c.reset)
 	return c
+}
+
+// InBothModes runs a test under each value of --watch.
+func InBothModes(t *testing.T, test func(t *testing.T, c *Cluster)) {
+	for _, mode := range []string{"metadata", "labelled"} {
+		t.Run(mode, func(t *testing.T) {
+			c := New(t)
+			c.Labelled = mode == "labelled"
+			test(t, c)
+		})
+	}
 }
 
 // NewPrivate starts a control plane for one test or benchmark alone.

@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // Map is data, labels or annotations.
@@ -91,10 +93,21 @@ func (c *Cluster) CreateSecret(address string, annotations, data Map, edits ...f
 	for _, edit := range edits {
 		edit(secret)
 	}
+	c.bringLabel(&secret.ObjectMeta)
 	c.Namespaces(secret.Namespace)
 	secret, err := c.Client.CoreV1().Secrets(secret.Namespace).Create(c.T.Context(), secret, metav1.CreateOptions{})
 	c.Must(err)
 	return secret
+}
+
+// bringLabel labels a new source or target, as users of --watch=labelled do.
+func (c *Cluster) bringLabel(meta *metav1.ObjectMeta) {
+	if !c.Labelled || meta.Labels[object.RoleLabel] != "" || metav1.HasAnnotation(*meta, object.MarkSource) {
+		return
+	}
+	if role := (route.Dialects{route.Annotations}).Read(object.From(object.Secret, meta)).WantedRole(); role != "" {
+		metav1.SetMetaDataLabel(meta, object.RoleLabel, role)
+	}
 }
 
 // OfType is an edit that sets a Secret's type.
@@ -166,6 +179,7 @@ func (c *Cluster) CreateConfigMap(address string, annotations, data Map, edits .
 	for _, edit := range edits {
 		edit(configMap)
 	}
+	c.bringLabel(&configMap.ObjectMeta)
 	c.Namespaces(configMap.Namespace)
 	configMap, err := c.Client.CoreV1().ConfigMaps(configMap.Namespace).Create(c.T.Context(), configMap, metav1.CreateOptions{})
 	c.Must(err)

@@ -1,0 +1,7 @@
+# Replication objects and their status.
+- apiGroups: [keyferry.dev]
+  resources: [replications]
+  verbs: [list, watch]
+- apiGroups: [keyferry.dev]
+  resources: [replications/status]
+  verbs: [patch]

@@ -1,0 +1,4 @@
+# Listing pull Secrets in imagePullSecrets.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [list, watch, patch]

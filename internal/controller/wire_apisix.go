@@ -1,0 +1,3 @@
+package controller
+
+func wireAPISIX(*Parts) error { return nil }

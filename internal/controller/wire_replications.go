@@ -1,0 +1,3 @@
+package controller
+
+func wireReplications(*Parts) error { return nil }

@@ -1,0 +1,3 @@
+package controller
+
+func wireRestarts(*Parts) error { return nil }

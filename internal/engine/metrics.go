@@ -1,0 +1,47 @@
+package engine
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"keyferry.dev/keyferry/internal/route"
+)
+
+// No label here grows with the cluster.
+type metrics struct {
+	deliveries *prometheus.GaugeVec
+	writes     *prometheus.CounterVec
+	latency    *prometheus.HistogramVec
+	queued     *prometheus.GaugeVec
+	busy       prometheus.Gauge
+	settled    prometheus.Gauge
+}
+
+func newMetrics(registerer prometheus.Registerer) metrics {
+	register := promauto.With(registerer)
+	m := metrics{
+		deliveries: register.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "keyferry_deliveries", Help: "Deliveries, by state.",
+		}, []string{"state"}),
+		writes: register.NewCounterVec(prometheus.CounterOpts{
+			Name: "keyferry_writes_total", Help: "Actions taken, by result: success, stale (lost a race), throttled or error.",
+		}, []string{"sink", "action", "result"}),
+		latency: register.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "keyferry_delivery_seconds", Help: "Time from seeing a change to having delivered it, retries included.",
+			Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300},
+		}, []string{"sink"}),
+		queued: register.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "keyferry_queue_depth", Help: "Destinations that wait for a worker.",
+		}, []string{"sink"}),
+		settled: register.NewGauge(prometheus.GaugeOpts{
+			Name: "keyferry_first_pass_done", Help: "1 once this replica has decided every destination since it began to lead.",
+		}),
+		busy: register.NewGauge(prometheus.GaugeOpts{
+			Name: "keyferry_work_outstanding", Help: "Destinations that wait for a worker, are being worked on, or wait out the delete grace.",
+		}),
+	}
+	for _, state := range route.States {
+		m.deliveries.WithLabelValues(string(state))
+	}
+	return m
+}

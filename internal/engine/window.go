@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"keyferry.dev/keyferry/internal/object"
+)
+
+const (
+	// The window must cover the round trip to keep the API server busy. Beyond that it only
+	// lengthens the server's queue, in which urgent work and other clients would wait too.
+	baseWindow   = 20
+	perRoundTrip = 700 * time.Microsecond
+	maxWindow    = 256
+	// Work that takes this long is stuck rather than in flight, and gives up its place in the window.
+	stuckAfter = 2 * time.Second
+	// maxWorkers bounds all work, stuck or not.
+	maxWorkers = 2 * maxWindow
+	// laneWidth bounds the actions of one lane.
+	laneWidth = 48
+	// The quickest action is measured anew this often, in case the server has moved.
+	remeasureEvery = 10 * time.Minute
+)
+
+// window decides how many of a sink's keys are worked on at once.
+type window struct {
+	// fixed is the sink's own choice, if it made one.
+	fixed int
+	freed chan struct{}
+
+	mu              sync.Mutex
+	inFlight, stuck int
+	quickest        time.Duration
+	measuredAt      time.Time
+	// ceiling halves when the server sheds load, and then creeps back.
+	ceiling     float64
+	pausedUntil time.Time
+}
+
+func newWindow(fixed int) *window {
+	return &window{fixed: fixed, freed: make(chan struct{}, 1), ceiling: maxWindow}
+}
+
+func (w *window) sizeLocked() int {
+	if w.fixed > 0 {
+		return min(w.fixed, int(w.ceiling))
+	}
+	return min(baseWindow+int(w.quickest/perRoundTrip), int(w.ceiling))
+}
+
+// awaitRoom returns false if ctx ends first.
+func (w *window) awaitRoom(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		w.mu.Lock()
+		room := w.inFlight < w.sizeLocked() && w.inFlight+w.stuck < maxWorkers
+		pause := time.Until(w.pausedUntil)
+		w.mu.Unlock()
+		var resumed <-chan time.Time
+		if pause > 0 {
+			resumed = time.After(pause)
+		} else if room {
+			return true
+		}
+		select {
+		case <-w.freed:
+		case <-resumed:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func (w *window) enter() (leave func()) {
+	w.adjust(1, 0)
+	if w.fixed > 0 {
+		return func() { w.adjust(-1, 0) }
+	}
+	timer := time.AfterFunc(stuckAfter, func() { w.adjust(-1, 1) })
+	return func() {
+		if timer.Stop() {
+			w.adjust(-1, 0)
+		} else {
+			w.adjust(0, -1)
+		}
+	}
+}
+
+func (w *window) adjust(inFlight, stuck int) {
+	w.mu.Lock()
+	w.inFlight += inFlight
+	w.stuck += stuck
+	w.mu.Unlock()
+	select {
+	case w.freed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *window) succeeded(took time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if took < w.quickest || time.Since(w.measuredAt) > remeasureEvery {
+		w.quickest, w.measuredAt = took, time.Now()
+	}
+	w.ceiling = min(w.ceiling+0.25/w.ceiling, maxWindow)
+}
+
+// throttled obeys a 429. The others that were in flight beside it count as one.
+func (w *window) throttled(pause time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if now := time.Now(); now.After(w.pausedUntil) {
+		w.ceiling = max(float64(w.sizeLocked())/2, 1)
+		w.pausedUntil = now.Add(pause)
+	}
+}
+
+// lane keeps one namespace whose webhook hangs from holding every worker.
+type lane struct {
+	acting int
+	parked []object.Ref
+}
+
+// enterLane parks the key if its lane is full. It is queued again when there is room.
+func (q *queue) enterLane(name string, key object.Ref) (leave func(), ok bool) {
+	if name == "" {
+		return func() {}, true
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.lanes[name]
+	if l == nil {
+		l = &lane{}
+		q.lanes[name] = l
+	}
+	if l.acting >= laneWidth {
+		l.parked = append(l.parked, key)
+		return nil, false
+	}
+	l.acting++
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		// The last to leave frees all, since a key that is freed may find nothing left to do.
+		freed := min(1, len(l.parked))
+		if l.acting--; l.acting == 0 {
+			freed = len(l.parked)
+			delete(q.lanes, name)
+		}
+		for _, key := range l.parked[:freed] {
+			q.waiting.Add(key)
+		}
+		l.parked = l.parked[freed:]
+	}, true
+}
