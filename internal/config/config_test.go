@@ -1,0 +1,178 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+const sample = `references:
+  - name: cilium
+    preset: cilium
+    secretsNamespace: cilium-secrets
+    naming: joined
+    defaultSecret: infra/wildcard
+  - name: edge
+    secretsNamespace: edge-secrets
+    gatewayControllerNames: [example.com/edge]
+    ingressClasses: [edge]
+    copyLabels: [team]
+    rules:
+      - {apiVersion: example.com/v1, kind: Listener, path: "{.spec.tls[*].secretName}"}
+apisix:
+  - name: edge
+    adminURL: http://apisix-admin.apisix:9180
+    adminKeySecret: {namespace: apisix, name: admin, key: key}
+    ingressClass: apisix
+    namespaceSelector: ""
+registries:
+  acr:
+    managedIdentities:
+      - clientID: 00000000-0000-0000-0000-000000000000
+        namespaces: [team-*]
+        servers: [example.azurecr.io]
+        allowPush: true
+    airgappedCloud: {authorityHost: "https://login.example.com"}
+`
+
+var sampleConfig = Config{
+	References: []Reference{
+		{Name: "cilium", Preset: "cilium", SecretsNamespace: "cilium-secrets", Naming: "joined", DefaultSecret: "infra/wildcard"},
+		{
+			Name: "edge", SecretsNamespace: "edge-secrets", GatewayControllerNames: []string{"example.com/edge"}, IngressClasses: []string{"edge"},
+			CopyLabels: []string{"team"}, Rules: []ReferenceRule{{"example.com/v1", "Listener", "{.spec.tls[*].secretName}"}},
+		},
+	},
+	APISIX: []APISIX{{Name: "edge", AdminURL: "http://apisix-admin.apisix:9180", AdminKeySecret: APISIXSecretKey{"apisix", "admin", "key"}, IngressClass: "apisix"}},
+	Registries: Registries{ACR{
+		ManagedIdentities: []ManagedIdentity{{
+			Identity: Identity{ClientID: "00000000-0000-0000-0000-000000000000"}, Namespaces: []string{"team-*"}, Servers: []string{"example.azurecr.io"}, AllowPush: true,
+		}},
+		AirgappedCloud: &Cloud{AuthorityHost: "https://login.example.com"},
+	}},
+}
+
+func TestWaysToWriteOneFile(t *testing.T) {
+	asJSON, _ := json.Marshal(sampleConfig)
+	for name, text := range map[string]string{
+		"plain":             sample,
+		"CRLF":              strings.ReplaceAll(sample, "\n", "\r\n"),
+		"a byte order mark": "\ufeff" + sample,
+		"comments":          "# about\n" + strings.ReplaceAll(sample, "\n", " # why\n"),
+		"a leading ---":     "---\n" + sample,
+		"a trailing ---":    sample + "---\n# nothing\n",
+		"all of those":      "\ufeff# about\r\n---\r\n" + strings.ReplaceAll(sample, "\n", "\r\n"),
+		"no final newline":  strings.TrimSpace(sample),
+		"as published":      string(asJSON),
+		"an alias":          strings.NewReplacer("- name: edge\n    secrets", "- name: &e edge\n    secrets", "[edge]", "[*e]").Replace(sample),
+		"a merge":           strings.Replace(sample, "naming: joined", "<<: {naming: joined, name: overridden}", 1),
+	} {
+		got, err := Parse([]byte(text))
+		if diff := cmp.Diff(sampleConfig, got); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestEmptyFileIsNoConfiguration(t *testing.T) {
+	for _, text := range []string{"", "\n", "# nothing\n", "---\n", "{}", "references:\napisix: []\nregistries:\n"} {
+		if got, err := Parse([]byte(text)); err != nil || !cmp.Equal(got, Config{}, cmpopts.EquateEmpty()) {
+			t.Errorf("%q gives %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestErrorNamesTheField(t *testing.T) {
+	for _, test := range []struct{ old, replacement, want string }{
+		{"secretsNamespace: edge", "secretNamespace: edge", "references[1].secretNamespace (line 8): unknown field; did you mean secretsNamespace?"},
+		{"references:", "References:", "References (line 1): unknown field; did you mean references?"},
+		{"clientID:", "clientId:", "registries.acr.managedIdentities[0].clientId (line 23): unknown field; did you mean clientID?"},
+		{"naming: joined", "naming: joined\n    naming: hashed", "references[0].naming (line 6): duplicate key, first given on line 5"},
+		{"[edge]", "edge", "references[1].ingressClasses (line 10): must be a list, not a string"},
+		{"[edge]", "[edge, null]", "references[1].ingressClasses[1] (line 10): must be a string, not empty"},
+		{"name: cilium", "name: 12", "references[0].name (line 2): must be a string, not a number; put it in quotes"},
+		{"allowPush: true", "allowPush: yes", "allowPush (line 26): must be true or false, not a string"},
+		{`"{.spec.tls[*].secretName}"`, "{.spec.name}", "rules[0].path (line 13): must be a string, not a mapping; put text that begins with { in quotes"},
+		{"naming: joined", "<<: &loop {<<: *loop}", "references[0].<< (line 5): must name another mapping"},
+		{"apisix:\n", "---\napisix:\n", "line 14: a second YAML document"},
+		{"    naming", "\tnaming", "not valid YAML: line"},
+		{sample, "- a\n", "the top level (line 1): must be a mapping, not a list"},
+		{"name: cilium", "name: edge", "references[1].name: Invalid value: \"edge\": an earlier entry"},
+		{"apisix:\n", "apisix:\n  - name: edge\n", "apisix[1].name: Invalid value: \"edge\": an earlier entry"},
+		{"name: cilium", "name: a,b", "references[0].name: Invalid"},
+		{"preset: cilium", "preset: envoy", "references[0].preset: Unsupported"},
+		{"naming: joined", "naming: short", `references[0].naming: Unsupported value: "short": supported values: "joined", "hashed", "both"`},
+		{"naming: joined", "crossNamespace: deny", "references[0].crossNamespace: Unsupported"},
+		{"    secretsNamespace: edge-secrets\n", "", "references[1].secretsNamespace: Required"},
+		{"cilium-secrets", "Cilium", "references[0].secretsNamespace: Invalid"},
+		{"infra/wildcard", "wildcard", "references[0].defaultSecret: Invalid"},
+		{"example.com/edge", "edge", "references[1].gatewayControllerNames[0]: Invalid"},
+		{"[edge]", "[Edge]", "references[1].ingressClasses[0]: Invalid"},
+		{"[team]", `["a b"]`, "references[1].copyLabels: Invalid"},
+		{"example.com/v1", "example.com", "references[1].rules[0].apiVersion: Invalid"},
+		{"Listener", "listeners", "references[1].rules[0].kind: Invalid"},
+		{"example.com/v1, kind: Listener", "v1, kind: Secret", "rules[0].kind: Invalid value: \"Secret\": can't be a referrer"},
+		{"{.spec.tls[*].secretName}", ".spec.name", "references[1].rules[0].path: Invalid"},
+		{"{.spec.tls[*].secretName}", "{spec.name}", "references[1].rules[0].path: Invalid"},
+		{"{.spec.tls[*].secretName}", "{.spec.tls[}", "references[1].rules[0].path: Invalid"},
+		{"references:\n", "references:\n  - {name: idle, secretsNamespace: x}\n", "references[0]: Required value: it would copy nothing"},
+		{"ingressClass: apisix", "ingressClass:", "apisix[0].ingressClass: Required"},
+		{"[example.azurecr.io]", "[]", "registries.acr.managedIdentities[0].servers: Required"},
+	} {
+		_, err := Parse([]byte(strings.Replace(sample, test.old, test.replacement, 1)))
+		if err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("with %q: got %v, want %q", test.replacement, err, test.want)
+		}
+	}
+}
+
+func TestLoadRefusesWhatIsTooMuch(t *testing.T) {
+	padded := func(size int) string { return sample + "#" + strings.Repeat("x", size-len(sample)-1) }
+	repeat := func(item string, n int) string { return strings.Repeat(item+",", n) }
+	for want, text := range map[string]string{
+		"":                          padded(MaxBytes),
+		"larger than the limit":     padded(MaxBytes + 1),
+		"aliases expand to too":     fmt.Sprintf("references: [&a {copyLabels: [%s]}, %s]", repeat("a", 2000), repeat("*a", 2000)),
+		"unknown field; did you":    "? " + strings.Repeat("k", MaxBytes/2) + "\n: 1",
+		"not a number\n  and 980 m": fmt.Sprintf("references: [%s]", repeat("1", 1000)),
+	} {
+		path := filepath.Join(t.TempDir(), "config.yaml")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := Load(path)
+		if got := fmt.Sprint(err); (want == "") != (err == nil) || !strings.Contains(got, want) || len(got) > 4000 {
+			t.Errorf("got %.300s (%d bytes), want %q", got, len(got), want)
+		}
+	}
+	if _, err := Load(filepath.Join(t.TempDir(), "absent.yaml")); err == nil || !strings.Contains(err.Error(), "absent.yaml") {
+		t.Errorf("a missing file gives %v", err)
+	}
+}
+
+// FuzzParse checks that whatever is accepted reaches status unchanged, through the JSON that the controller publishes.
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Add("references: [&a {name: a, preset: cilium}, {<<: [*a], name: b}]\n---\n")
+	f.Add(`references: [{name: a, preset: cilium, rules: [{apiVersion: v1, kind: Pod, path: '{.a[?(@.b=="c")]..d[0:2]}'}]}]`)
+	f.Fuzz(func(t *testing.T, text string) {
+		config, err := Parse([]byte(text))
+		if err != nil {
+			return
+		}
+		var again Config
+		published, err := json.Marshal(config)
+		if err == nil {
+			err = json.Unmarshal(published, &again)
+		}
+		if diff := cmp.Diff(config, again, cmpopts.EquateEmpty()); err != nil || diff != "" || len(again.validate()) > 0 {
+			t.Errorf("after a round trip: %v, %v\n%s", err, again.validate(), diff)
+		}
+	})
+}
