@@ -36,6 +36,8 @@ type Settings struct {
 	ServiceAccounts  bool          `json:"serviceAccounts"`
 	PullBindings     bool          `json:"pullBindings"`
 	Config           config.Config `json:"config"`
+
+	UncheckedConfigMapPulls bool `json:"replicatorUncheckedConfigMapPulls,omitempty"`
 }
 
 // SettingsFlags are the flags that Settings come from.
@@ -58,6 +60,8 @@ func BindSettings(flags *pflag.FlagSet) *SettingsFlags {
 	flags.BoolVar(&f.given.RestartWorkloads, "restart-workloads", false, "roll workloads that ask for it when what they consume changes")
 	flags.BoolVar(&f.given.ServiceAccounts, "service-accounts", true, "list pull Secrets on ServiceAccounts")
 	flags.BoolVar(&f.given.PullBindings, "pull-bindings", true, "serve PullBindings, if their CRD is installed")
+	flags.BoolVar(&f.given.UncheckedConfigMapPulls, "replicator-unchecked-configmap-pulls", false,
+		"with --dialects=replicator, let any namespace pull any ConfigMap, as that tool does")
 	flags.StringVar(&f.configPath, "config", "", "YAML file with references, apisix and registries")
 	return f
 }
@@ -87,6 +91,7 @@ func (f *SettingsFlags) Resolve(published *Settings) (Settings, error) {
 		inherit(f.flags, "restart-workloads", &s.RestartWorkloads, published.RestartWorkloads)
 		inherit(f.flags, "service-accounts", &s.ServiceAccounts, published.ServiceAccounts)
 		inherit(f.flags, "pull-bindings", &s.PullBindings, published.PullBindings)
+		inherit(f.flags, "replicator-unchecked-configmap-pulls", &s.UncheckedConfigMapPulls, published.UncheckedConfigMapPulls)
 		inherit(f.flags, "config", &s.Config, published.Config)
 	}
 	return s, s.validate()
