@@ -1,0 +1,13 @@
+# What asks for APISIX's certificates, the grants that let it, and the conditions of ApisixTls objects.
+- apiGroups: [apisix.apache.org]
+  resources: [apisixtlses]
+  verbs: [list, watch]
+- apiGroups: [apisix.apache.org]
+  resources: [apisixtlses/status]
+  verbs: [patch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [referencegrants]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [list, watch]
