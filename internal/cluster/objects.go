@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,9 @@ type Objects struct {
 	tables   map[string]*Table[*route.Object]
 	// largeWrites bounds the bytes of the large writes in flight.
 	largeWrites *semaphore.Weighted
+
+	// swept is set once a whole sweep has ended.
+	swept atomic.Bool
 
 	mu sync.Mutex
 	// reads holds the data of sources for as long as a decision depends on it.

@@ -48,6 +48,9 @@ func (s *Sweeper) Run(ctx context.Context, every time.Duration) {
 	for {
 		pause := every
 		if err := s.sweep(ctx); err == nil {
+			if !s.objects.swept.Swap(true) {
+				s.objects.cluster.Tracker.Wake(Topic{Owner: &s.objects.swept})
+			}
 			s.finished.SetToCurrentTime()
 		} else if ctx.Err() == nil {
 			pause = min(every, sweepRetry)
@@ -59,6 +62,17 @@ func (s *Sweeper) Run(ctx context.Context, every time.Duration) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// Unswept returns an error while --watch=labelled may still hide older sources.
+func (o *Objects) Unswept(r *Reader) error {
+	if !o.cluster.Labelled {
+		return nil
+	}
+	if r.Track(Topic{Owner: &o.swept}); o.swept.Load() {
+		return nil
+	}
+	return route.Problemf(route.Pending, "waiting for the first sweep to label older sources")
 }
 
 func (s *Sweeper) sweep(ctx context.Context) error {
@@ -116,7 +130,11 @@ func (o *Objects) label(ctx context.Context, unlabelled *route.Object, role stri
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"labels":{%q:%q}}}`, unlabelled.Version, object.RoleLabel, role)
-	_, err := o.cluster.metadata.Resource(resourceOf(unlabelled.Kind)).Namespace(unlabelled.Namespace).
+	labelled, err := o.cluster.metadata.Resource(resourceOf(unlabelled.Kind)).Namespace(unlabelled.Namespace).
 		Patch(ctx, unlabelled.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "keyferry"})
+	// Copies and targets are held whole, which this answer isn't.
+	if err == nil && role == object.RoleSource {
+		o.tables[unlabelled.Kind].Wrote(labelled)
+	}
 	return Routine(Plain(err))
 }

@@ -56,6 +56,10 @@ func (p *Policy) Build(choice *Choice, destination object.Ref, source *object.Ob
 		}
 	}
 	want.Body.Values = values
+	if choice.Adopt && existing.Legacy != nil && existing.Legacy.UID != "" && existing.Legacy.UID != source.UID && !values.Equal(existing.Body.Values) {
+		return Change{}, route.Problemf(route.Orphaned, "its markers name another object than today's %s (an earlier one, or one in another cluster) "+
+			"and its data differs, so it is left alone; to have it replaced, remove it with: %s", source.Ref, RemovalCommand(existing.Ref))
+	}
 	for i := range choice.Routes {
 		p.carry(want, &marks, &choice.Routes[i], source, delivered)
 	}

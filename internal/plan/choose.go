@@ -51,7 +51,11 @@ func (p *Policy) Choose(d *Destination) Choice {
 	}
 	routes := d.Routes
 	if d.Existing != nil && d.Existing.Pull != nil {
-		routes = append([]route.Route{*d.Existing.Pull}, routes...)
+		pull := *d.Existing.Pull
+		// A push of the very source that the target pulls has nothing to add.
+		routes = append(slices.DeleteFunc(slices.Clone(routes), func(r route.Route) bool {
+			return r.To != nil && r.Source == pull.Source && r.Via == pull.Via
+		}), pull)
 	}
 	claims := make([]claim, len(routes))
 	for i, r := range routes {
@@ -73,7 +77,7 @@ func (p *Policy) Choose(d *Destination) Choice {
 	if choice.Routes != nil {
 		choice.Via = p.vias(d, claims, &choice)
 		choice.Adopt = d.Existing != nil && d.Existing.Marks == nil && !choice.Routes[0].Fills
-	} else if e := d.Existing; e != nil && e.Marks == nil && e.Legacy != nil {
+	} else if e := d.Existing; e != nil && e.Marks == nil && e.Legacy != nil && d.Doubt == nil {
 		choice.Others = append(choice.Others, leftBehind(e))
 	}
 	return choice
@@ -154,6 +158,8 @@ func (p *Policy) obstacle(d *Destination, claims []claim, choice *Choice) func(*
 				return nil
 			}
 			return heldBy(e.Marks.Source)
+		case e.Legacy != nil && e.Legacy.Source == (object.Ref{}) && d.Doubt != nil:
+			return d.Doubt
 		case adoptable(e, r, claims):
 			return nil
 		}
@@ -180,9 +186,13 @@ func adoptable(e *route.Object, r *route.Route, claims []claim) bool {
 
 func leftBehind(e *route.Object) Delivery {
 	orphan := Delivery{Source: e.Legacy.Source, Destination: e.Ref, Via: e.Legacy.Via, Subject: e.Subject()}
+	hint := ""
+	if e.Legacy.Hint != "" {
+		hint = " (" + e.Legacy.Hint + ")"
+	}
 	return orphan.Stopped(route.Problemf(route.Orphaned,
-		"another tool (%s) made this copy, and no permitted source clearly asks for it, so it is left alone; if it is not needed, remove it with: %s",
-		e.Legacy.Via, RemovalCommand(e.Ref)))
+		"another tool (%s) made this copy, and no permitted source clearly asks for it%s, so it is left alone; if it is not needed, remove it with: %s",
+		e.Legacy.Via, hint, RemovalCommand(e.Ref)))
 }
 
 // vias keeps on record a way of asking that is off or in doubt, so that it still holds the copy when the others let go.

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"fmt"
+	"cmp"
 
 	"keyferry.dev/keyferry/internal/object"
 	"keyferry.dev/keyferry/internal/route"
@@ -32,7 +32,7 @@ func (p *Policy) claim(r route.Route, d *Destination) claim {
 		switch p.Judge(&r, d.Namespace) {
 		case Unmatched, Rejected:
 			return c
-		case Untrusted, Unclear:
+		case Untrusted, Unclear, Undecided:
 			c.standing = frozen
 			return c
 		}
@@ -84,24 +84,27 @@ func (p *Policy) claimOffer(c claim, d *Destination) claim {
 			c.standing = wanted
 			return c
 		}
+		for _, offer := range c.source.Offers {
+			if problem := offer.Doubt.Problem(); problem != nil && offer.Via == via {
+				r.Subject = c.source.Subject()
+				return c.stopped(frozen, problem)
+			}
+		}
 	}
-	refusal := NotOffered(r.Source, r.NeedsOffer, via)
+	where := route.Allow
 	if !r.Fills {
-		refusal.Reason += ", or add a ReferenceGrant there"
+		where += ", or add a ReferenceGrant there"
 	}
+	refusal := NotOffered(r.Source, r.NeedsOffer, cmp.Or(r.OfferHint, where))
 	if c.source != nil && len(c.source.Problems) > 0 {
 		return c.stopped(frozen, refusal)
 	}
 	return c.stopped(lapsed, refusal)
 }
 
-// NotOffered is the refusal for a source that doesn't offer itself to a namespace.
-func NotOffered(source object.Ref, namespace, via string) *route.Problem {
-	how := route.Allow
-	if via != route.ViaAnnotation {
-		how = fmt.Sprintf("its %s annotations", via)
-	}
-	return route.Problemf(route.Refused, "%s does not exist or does not allow namespace %s; its owner can list that namespace in %s", source, namespace, how)
+// NotOffered is the refusal for a source that doesn't offer itself to a namespace. Where names the place to allow it.
+func NotOffered(source object.Ref, namespace, where string) *route.Problem {
+	return route.Problemf(route.Refused, "%s does not exist or does not allow namespace %s; its owner can list that namespace in %s", source, namespace, where)
 }
 
 func (c claim) stopped(s standing, problem error) claim {

@@ -38,6 +38,8 @@ const (
 	Rejected
 	// Unclear means that the namespace's annotations don't parse.
 	Unclear
+	// Undecided means that the push's own pattern couldn't be evaluated.
+	Undecided
 )
 
 // Refuses reports whether the push asks for the namespace in vain.
@@ -47,7 +49,12 @@ func (v Verdict) Refuses() bool { return v != Unmatched && v != Permitted }
 func (p *Policy) Judge(push *route.Route, namespace *route.Namespace) Verdict {
 	from := push.Source.Namespace
 	switch {
-	case namespace == nil || namespace.Terminating || !push.To(namespace):
+	case namespace == nil || namespace.Terminating:
+		return Unmatched
+	case !push.To(namespace):
+		if push.Doubt.Problem() != nil {
+			return Undecided
+		}
 		return Unmatched
 	case namespace.Name == from && push.At(from) == push.Source:
 		return Unmatched
@@ -69,6 +76,8 @@ func Refusal(push *route.Route, verdict Verdict, namespaces []*route.Namespace) 
 	switch verdict {
 	case Unclear:
 		return namespaces[0].Problem
+	case Undecided:
+		return push.Doubt.Problem()
 	case Rejected:
 		return route.Problemf(route.Refused, "refused by %s: %s excludes %s with \"!\"; remove that exclusion there, or stop pushing there",
 			count(namespaces), route.AcceptFrom, from)

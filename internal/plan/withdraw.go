@@ -49,7 +49,7 @@ func (p *Policy) review(d *Destination, claims []claim, choice *Choice) {
 		return
 	}
 
-	w := &Withdrawal{SourceGone: source == nil, Keep: source == nil && marks.Keep}
+	w := &Withdrawal{SourceGone: source == nil, Keep: (source == nil && marks.Keep) || p.leaves(d, source)}
 	action, cause := Delete, "nothing that is permitted asks for it any more"
 	if w.SourceGone {
 		cause = "its source is gone"
@@ -85,13 +85,25 @@ func (p *Policy) reasonToStay(d *Destination, source *route.Object) error {
 		if source != nil && len(source.Problems) > 0 && !held.Marks.Filled {
 			return &source.Problems[0]
 		}
-		rejected := !held.Marks.Filled && d.Namespace.AcceptFrom.Excludes(held.Marks.Source.Namespace)
-		if dialect.Keeps != nil && !rejected && dialect.Keeps(held, source) {
+		if dialect.Keeps != nil && !rejected(d) && dialect.Keeps(held, source) {
 			return route.Problemf(route.Orphaned, "its source no longer provides it; as with %s, the data stays and is not updated; if it is not needed, remove it with: %s",
 				via, RemovalCommand(held.Ref))
 		}
 	}
 	return nil
+}
+
+func (p *Policy) leaves(d *Destination, source *route.Object) bool {
+	return !rejected(d) && slices.ContainsFunc(d.Existing.Marks.Via, func(via string) bool {
+		dialect := p.dialect(via)
+		return dialect != nil && dialect.Leaves != nil && dialect.Leaves(d.Existing, source)
+	})
+}
+
+// rejected reports whether the namespace refuses the copy's source with "!", which no dialect overrules.
+func rejected(d *Destination) bool {
+	marks := d.Existing.Marks
+	return !marks.Filled && d.Namespace.AcceptFrom.Excludes(marks.Source.Namespace)
 }
 
 // ownValues returns what an object holds besides the keys that were delivered to it.

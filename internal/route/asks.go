@@ -1,6 +1,8 @@
 package route
 
 import (
+	"k8s.io/apimachinery/pkg/types"
+
 	"keyferry.dev/keyferry/internal/object"
 )
 
@@ -13,6 +15,8 @@ type Dialect struct {
 	// Keeps, if set, reports whether the dialect leaves the data where keyferry
 	// would take it back. The source is nil if it is gone.
 	Keeps func(held, source *Object) bool
+	// Leaves is like Keeps, but for good: the copy is let go as with on-delete: keep.
+	Leaves func(held, source *Object) bool
 }
 
 // Asks is what an object's metadata asks for and says about itself.
@@ -32,10 +36,11 @@ type Asks struct {
 
 // Offer lets namespaces pull a source.
 type Offer struct {
-	Via  string
-	To   Matcher
-	Keys []KeyMapping
-	Keep bool
+	Via   string
+	To    Matcher
+	Doubt Doubt
+	Keys  []KeyMapping
+	Keep  bool
 }
 
 // Legacy is what another tool's markers say about its copy.
@@ -43,6 +48,10 @@ type Legacy struct {
 	Via string
 	// Source is zero if the markers don't name it. Such a copy is adopted only if just one source of that dialect wants it.
 	Source object.Ref
+	// UID is the source's, if the tool recorded it. With another one, only equal data is adopted.
+	UID types.UID
+	// Hint adds to the report of a copy that isn't adopted.
+	Hint string
 	// Keys are those that the tool wrote, if it merged them in among others.
 	Keys []string
 }

@@ -44,6 +44,17 @@ func (p *Problem) Error() string { return p.Reason }
 // Matcher chooses namespaces.
 type Matcher func(*Namespace) bool
 
+// Doubt tells whether a Matcher has failed, as one with a time limit can.
+type Doubt func() *Problem
+
+// Problem is nil for a Doubt that isn't set.
+func (d Doubt) Problem() *Problem {
+	if d == nil {
+		return nil
+	}
+	return d()
+}
+
 // Route asks that a source be delivered under a name.
 type Route struct {
 	// Via names the way of asking: "annotation", a dialect, a config entry. It is recorded on the copy.
@@ -55,6 +66,10 @@ type Route struct {
 	Destination object.Ref
 	// To is set for a push, which the trust policy governs.
 	To Matcher
+	// Doubt, if it is set and returns a problem, says that a false from To means "unknown".
+	Doubt Doubt
+	// OfferHint says where a refused source's owner can allow a pull, if not in keyferry's own annotation.
+	OfferHint string
 	// NeedsOffer names a namespace that the source must offer itself to. The offer bounds the keys.
 	NeedsOffer string
 	// Fills is set for a pull: the destination asked to be filled, and stays its owner's.

@@ -115,6 +115,10 @@ func (s *Sink) resolve(ctx context.Context, r *cluster.Reader, ref object.Ref, f
 		d.Routes = append(d.Routes, answer.Routes...)
 		d.Doubt, res.dormant = cmp.Or(d.Doubt, answer.Doubt), res.dormant || answer.Dormant || answer.Doubt != nil
 	}
+	// Who made a copy that names no source can be told only once all sources are in sight.
+	if e := d.Existing; e != nil && e.Marks == nil && e.Legacy != nil {
+		d.Doubt = cmp.Or(d.Doubt, objects.Unswept(r))
+	}
 	d.Routes = append(d.Routes, s.pushesTo(r, d)...)
 	if err := cmp.Or(namespaceErr, existingErr); err != nil {
 		return res, err

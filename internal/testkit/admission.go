@@ -1,0 +1,29 @@
+package testkit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ForbidSecrets gives a namespace the ResourceQuota no-secrets, and waits until it refuses new ones.
+func (c *Cluster) ForbidSecrets(namespace string) {
+	c.T.Helper()
+	none := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("0")}
+	quotas := c.Client.CoreV1().ResourceQuotas(namespace)
+	quota, err := quotas.Create(c.T.Context(), &corev1.ResourceQuota{ObjectMeta: Meta("no-secrets", nil), Spec: corev1.ResourceQuotaSpec{Hard: none}}, metav1.CreateOptions{})
+	c.Must(err)
+	// No controller manager runs to fill this in.
+	quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none}
+	_, err = quotas.UpdateStatus(c.T.Context(), quota, metav1.UpdateOptions{})
+	c.Must(err)
+	c.Await("the quota to hold", func() bool { return apierrors.IsForbidden(c.TrySecret(namespace)) })
+}
+
+// TrySecret returns what admission says to a new Secret in a namespace, and creates none.
+func (c *Cluster) TrySecret(namespace string) error {
+	probe := &corev1.Secret{ObjectMeta: Meta("probe", nil), Data: Bytes(Map{"password": "probe"})}
+	_, err := c.Client.CoreV1().Secrets(namespace).Create(c.T.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
+}
