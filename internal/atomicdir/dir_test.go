@@ -80,9 +80,12 @@ func TestWriteReportsWhatAReaderSees(t *testing.T) {
 				if diff := cmp.Diff(test.want, changes); diff != "" || announced != (len(test.want) > 0) {
 					t.Errorf("announced: %v; changes:\n%s", announced, diff)
 				}
+				if !d.top.linked("a") {
+					t.Fatal("a is not a link")
+				}
 				time.Sleep(Linger)
 				d.Prune()
-				if entries, _ := os.ReadDir(d.path); d.text("a")+d.text("b") != "12" || len(entries) != 4 || !d.top.linked("a") {
+				if entries, _ := os.ReadDir(d.path); d.text("a")+d.text("b") != "12" || len(entries) != 4 {
 					t.Errorf("found %q and %q in %v", d.text("a"), d.text("b"), entries)
 				}
 			})

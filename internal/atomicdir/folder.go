@@ -1,6 +1,7 @@
 package atomicdir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (f *folder) descend(name string, create bool) (*folder, error) {
 			return nil, fmt.Errorf("%s is in the way: it must be a folder, not a file or a link", at)
 		}
 		if create && !f.perm.holds(info) {
-			if err := f.withFile(at, f.perm.apply); err != nil {
+			if err := f.finish(at); err != nil {
 				return nil, during("creating "+at, err)
 			}
 		}
@@ -81,6 +82,17 @@ func (f *folder) withFile(name string, do func(*os.File) error) error {
 	}
 	defer file.Close()
 	return do(file)
+}
+
+// finish gives a folder its mode and owner, and syncs it.
+func (f *folder) finish(name string) error {
+	return f.withFile(name, func(dir *os.File) error {
+		// With an owner, another user can write here, and could have put a hard link in its place.
+		if info, err := dir.Stat(); err != nil || !info.IsDir() {
+			return cmp.Or[error](err, syscall.ENOTDIR)
+		}
+		return errors.Join(f.perm.apply(dir), dir.Sync())
+	})
 }
 
 // readLimit is more than any value: an object holds 1 MiB at most.

@@ -137,9 +137,7 @@ func (f *folder) stage(files map[string][]byte) (string, error) {
 	}
 	err := group.Wait()
 	if err == nil {
-		err = during("finishing the new version", f.withFile(version, func(dir *os.File) error {
-			return errors.Join(f.perm.apply(dir), dir.Sync())
-		}))
+		err = during("finishing the new version", f.finish(version))
 	}
 	if err != nil {
 		_ = f.root.RemoveAll(version)

@@ -4,6 +4,7 @@ package files
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -28,11 +29,11 @@ func TestASecondAgentIsRefused(t *testing.T) {
 	s.CreateConfigMap(s.address, nil, data{"b": "2"})
 	first := s.start().awaitReady()
 
-	second := testkit.Run(t, "", s.args("--configmap", s.address)...)
-	if second.Status != 1 {
-		t.Errorf("exit status %d, want 1", second.Status)
+	second := s.start("--configmap", s.address)
+	second.awaitLog(s.dir + ": another keyferry is writing to it")
+	if exit, ok := errors.AsType[*exec.ExitError](second.Wait()); !ok || exit.ExitCode() != 1 {
+		t.Errorf("ended with %v, want exit status 1", exit)
 	}
-	s.wantPhrases(second.Stderr, s.dir, "another keyferry is writing to it")
 	s.wantFiles(data{"a": "1"})
 
 	first.Kill()

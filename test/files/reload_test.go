@@ -88,7 +88,7 @@ func TestAReloadThatHangsIsKilledWithItsChildrenAndRetried(t *testing.T) {
 	reader, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	s.Must(err)
 	defer reader.Close()
-	command := fmt.Sprintf(`mkdir %s || exit 0; (echo started; while [ -d %s ]; do sleep 0.1; done) > %s & wait`, s.scratch("tried"), s.dir, pipe)
+	command := fmt.Sprintf(`mkdir %s || exit 0; (echo started; while [ -d %s ]; do sleep 0.1; done) > %s 2>&1 & wait`, s.scratch("tried"), s.dir, pipe)
 	a := s.start("--exec", command, "--reload-timeout", "1s")
 	a.awaitLog("not done in 1s", "Reloaded")
 	_ = reader.SetReadDeadline(time.Now().Add(30 * time.Second))
