@@ -43,6 +43,7 @@ func TestSidecarExample(t *testing.T) {
 	s.runContainer("web", s.podOfDeployment("web", "nginx"),
 		"--pid-file", filepath.Join(t.TempDir(), "pid"), "--health-probe-bind-address", testkit.FreeAddress(t))
 	s.CreateSecret("certs/www", nil, s.TLS(1), testkit.OfType(corev1.SecretTypeTLS))
+	defer s.DeleteSecret("certs/www")
 	s.AwaitEvent("certs/www", "FileCreated", "tls.key")
 	renewed := s.TLS(2)
 	s.SetData("certs/www", renewed)
@@ -53,6 +54,7 @@ func TestInitContainerExample(t *testing.T) {
 	s := newBareScene(t)
 	s.ApplyFile("examples/files/init-container.yaml")
 	s.CreateSecret("clusters/hub", nil, data{"value": "a kubeconfig", "other": "x"})
+	defer s.DeleteSecret("clusters/hub")
 	job, err := s.Client.BatchV1().Jobs("reports").Get(t.Context(), "report", metav1.GetOptions{})
 	s.Must(err)
 	s.Must(s.runContainer("reports", job.Spec.Template.Spec).Wait())
@@ -66,5 +68,6 @@ func TestSelectorExample(t *testing.T) {
 	defer application.Close()
 	s.runContainer("monitoring", s.podOfDeployment("monitoring", "alerts"), "--reload-url", application.URL)
 	s.CreateConfigMap("monitoring/disks", nil, data{"rules.yaml": "groups: []"}, func(c *corev1.ConfigMap) { c.Labels = data{"rules": "true"} })
+	defer s.Remove("v1", "ConfigMap", "monitoring/disks")
 	s.awaitFiles(data{"configmap/disks/rules.yaml": "groups: []"})
 }
