@@ -1,0 +1,148 @@
+package dialects
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+const (
+	viaReflector    = "reflector"
+	reflectorPrefix = "reflector.v1.k8s.emberstack.com/"
+
+	reflectionAllowed           = reflectorPrefix + "reflection-allowed"
+	reflectionAllowedNamespaces = reflectorPrefix + "reflection-allowed-namespaces"
+	reflectionAutoEnabled       = reflectorPrefix + "reflection-auto-enabled"
+	reflectionAutoNamespaces    = reflectorPrefix + "reflection-auto-namespaces"
+	reflects                    = reflectorPrefix + "reflects"
+	autoReflects                = reflectorPrefix + "auto-reflects"
+)
+
+// Reflector is the dialect of emberstack/kubernetes-reflector.
+var Reflector = route.Dialect{
+	Name: viaReflector,
+	Read: readReflector,
+	// Only an automatic mirror is ever deleted, and none is ever emptied.
+	Keeps: func(held, _ *route.Object) bool { return !isAutoMirror(&held.Object) },
+}
+
+func readReflector(o *object.Object) route.Asks {
+	if !has(o, reflects, reflectionAllowed) {
+		return route.Asks{}
+	}
+	value := strings.TrimSpace(o.Annotations[reflects])
+	namespace, name, hasSlash := strings.Cut(value, "/")
+	namespace, name = strings.TrimSpace(namespace), strings.TrimSpace(name)
+	source := object.Ref{Kind: o.Kind, Namespace: namespace, Name: name}
+	switch {
+	// reflector can record a source as its own mirror.
+	case value == "" || source == o.Ref:
+		return readReflectorSource(o)
+	case hasSlash && (namespace == "" || name == "" || strings.Contains(name, "/")):
+		asks := readReflectorSource(o)
+		asks.Notes = append(asks.Notes, invalid(reflects, "%s is ignored; write namespace/name", route.Quote(value))...)
+		return asks
+	}
+
+	asks := pull(viaReflector, o, reflects, namespace, name)
+	if asks.Problems == nil && isAutoMirror(o) {
+		asks = route.Asks{Legacy: &route.Legacy{Via: viaReflector, Source: source}}
+	} else {
+		asks.Pull.OfferHint = reflectionAllowedNamespaces + ", with reflection-allowed set to true"
+	}
+	if isDotnetTrue(o.Annotations[reflectionAllowed]) {
+		asks.Notes = notPassedOn(reflectionAllowed)
+	}
+	return asks
+}
+
+func isAutoMirror(o *object.Object) bool {
+	// A reflector that still runs can mark a manual mirror as automatic.
+	if marks := o.Marks(); marks != nil && marks.Filled {
+		return false
+	}
+	auto := strings.TrimSpace(o.Annotations[autoReflects])
+	// Version 5 wrote the source's address in place of a boolean.
+	return isDotnetTrue(auto) || (auto != "" && auto == strings.TrimSpace(o.Annotations[reflects]))
+}
+
+func isDotnetTrue(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "true") }
+
+// dotnetSwitch reads a boolean. reflector takes a slip of the pen for false, and deletes every mirror.
+func dotnetSwitch(o *object.Object, key string) (bool, []route.Problem) {
+	value := strings.TrimSpace(o.Annotations[key])
+	if value == "" || isDotnetTrue(value) || strings.EqualFold(value, "false") {
+		return isDotnetTrue(value), nil
+	}
+	return false, invalid(key, "%s is neither true nor false; write one of the two", route.Quote(value))
+}
+
+func readReflectorSource(o *object.Object) route.Asks {
+	if isClone(o) {
+		return route.Asks{}
+	}
+	on, problems := dotnetSwitch(o, reflectionAllowed)
+	if !on {
+		return route.Asks{Problems: problems}
+	}
+	allowed, problems := readNamespaceSet(o, reflectionAllowedNamespaces)
+	if problems != nil {
+		return route.Asks{Problems: problems}
+	}
+	asks := route.Asks{Offers: []route.Offer{{Via: viaReflector, To: allowed.matches, Doubt: allowed.doubt}}}
+	if on, asks.Problems = dotnetSwitch(o, reflectionAutoEnabled); !on {
+		return asks
+	}
+	auto, problems := readNamespaceSet(o, reflectionAutoNamespaces)
+	if asks.Problems = problems; problems != nil {
+		return asks
+	}
+	both := func(namespace *route.Namespace) bool { return allowed.matches(namespace) && auto.matches(namespace) }
+	mirrors := push(viaReflector, o, both, route.Shape{Stamp: stampReflector})
+	mirrors.Doubt = func() *route.Problem { return cmp.Or(allowed.doubt(), auto.doubt()) }
+	asks.Pushes = []route.Route{mirrors}
+	return asks
+}
+
+// stampReflector writes no reflected-version: to reflector, one that is missing or old only means "refresh it".
+func stampReflector(source *object.Object, _ []string) (labels, annotations map[string]string) {
+	return nil, map[string]string{reflects: source.Address(), autoReflects: "True"}
+}
+
+// namespaceSet is a list of patterns or a selector. With neither, it holds every namespace.
+type namespaceSet struct {
+	key      string
+	all      bool
+	patterns dotnetPatterns
+	selector reflectorSelector
+}
+
+func readNamespaceSet(o *object.Object, key string) (*namespaceSet, []route.Problem) {
+	selectorKey := key + "-selector"
+	list, selector := strings.TrimSpace(o.Annotations[key]), strings.TrimSpace(o.Annotations[selectorKey])
+	set := &namespaceSet{key: key, all: list == "" && selector == ""}
+	var problems []route.Problem
+	var err error
+	if set.patterns, err = parseDotnetPatterns(list); err != nil {
+		problems = invalid(key, "%v", err)
+	}
+	if set.selector, err = parseReflectorSelector(selector); err != nil {
+		problems = slices.Concat(problems, invalid(selectorKey, "%v", err))
+	}
+	return set, problems
+}
+
+func (s *namespaceSet) matches(namespace *route.Namespace) bool {
+	return s.all || s.selector.matches(namespace.Labels) || s.patterns.matches(namespace.Name)
+}
+
+func (s *namespaceSet) doubt() *route.Problem {
+	if !s.patterns.tooSlow() {
+		return nil
+	}
+	return &invalid(s.key, "its patterns took more than %s to match one namespace, so the mirrors that depend on them stay and are not updated; "+
+		"simplify them, above all a repeat inside a repeat", matchLimit)[0]
+}

@@ -1,0 +1,180 @@
+package dialects
+
+import (
+	"strconv"
+	"strings"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+const (
+	viaReplicator    = "replicator"
+	replicatorPrefix = "replicator.v1.mittwald.de/"
+
+	replicateTo                  = replicatorPrefix + "replicate-to"
+	replicateToMatching          = replicatorPrefix + "replicate-to-matching"
+	replicateFrom                = replicatorPrefix + "replicate-from"
+	replicationAllowed           = replicatorPrefix + "replication-allowed"
+	replicationAllowedNamespaces = replicatorPrefix + "replication-allowed-namespaces"
+	stripLabels                  = replicatorPrefix + "strip-labels"
+	keepOwnerReferences          = replicatorPrefix + "keep-owner-references"
+	replicatedFromVersion        = replicatorPrefix + "replicated-from-version"
+	replicatedKeys               = replicatorPrefix + "replicated-keys"
+
+	// matchedBy records the selector that a copy was pushed by. It tells a namespace that
+	// stopped matching, whose copy goes, from a selector that was edited, whose copies stay.
+	matchedBy = "replicator.keyferry.dev/matched-by"
+)
+
+// Replicator is the dialect of mittwald/kubernetes-replicator.
+var Replicator = route.Dialect{Name: viaReplicator, Read: readReplicator, Keeps: replicatorKeeps, Leaves: replicatorLeaves}
+
+// UncheckedReplicator is Replicator, except that any ConfigMap may be pulled, as mittwald lets it be.
+var UncheckedReplicator = route.Dialect{Name: viaReplicator, Read: readUnchecked, Keeps: replicatorKeeps, Leaves: replicatorLeaves}
+
+var allLabels = route.MustKeyPatterns("*")
+
+func readUnchecked(o *object.Object) route.Asks {
+	asks := readReplicator(o)
+	if asks.Pull != nil && o.Kind == object.ConfigMap {
+		asks.Pull.NeedsOffer = ""
+	}
+	return asks
+}
+
+func readReplicator(o *object.Object) route.Asks {
+	switch {
+	case !has(o, replicateFrom, replicateTo, replicateToMatching, replicationAllowed, replicatedFromVersion, replicatedKeys):
+		return route.Asks{}
+	case has(o, replicateFrom):
+		return readReplicatorTarget(o)
+	case isReplicatorCopy(o):
+		return route.Asks{Legacy: &route.Legacy{Via: viaReplicator, Keys: route.SplitList(o.Annotations[replicatedKeys])}}
+	case isClone(o):
+		return route.Asks{}
+	}
+	var asks route.Asks
+	readReplicatorOffer(o, &asks)
+	if asks.Offers != nil && o.Marks() != nil {
+		return route.Asks{Notes: notPassedOn(replicationAllowed)}
+	}
+	readReplicatorPushes(o, &asks)
+	return asks
+}
+
+// isReplicatorCopy rules out whatever asks for something, in any dialect. mittwald copies no
+// annotation, so the wish is the object's own, and its markers are those that sources and targets get too.
+func isReplicatorCopy(o *object.Object) bool {
+	marked := has(o, replicatedFromVersion) || (has(o, replicatedKeys) && has(o, object.MarkKeptFrom))
+	return marked && !has(o, replicateTo, replicateToMatching, replicationAllowed,
+		route.To, route.ToSelector, route.Allow, route.AllowSelector, route.From,
+		reflectionAllowed, reflects, kubedSync, konfigSync)
+}
+
+func readReplicatorTarget(o *object.Object) route.Asks {
+	namespace, name, _ := strings.Cut(o.Annotations[replicateFrom], "/")
+	asks := pull(viaReplicator, o, replicateFrom, namespace, name)
+	asks.Pull.Shape = route.Shape{Merge: true, Stamp: stampReplicator}
+	asks.Pull.Inherits = route.SplitList(o.Annotations[replicatedKeys])
+	asks.Pull.OfferHint = replicationAllowedNamespaces + ", with replication-allowed set to true"
+	if o.Kind == object.ConfigMap {
+		asks.Pull.OfferHint += "; mittwald's replicator never checked this for ConfigMaps, and --replicator-unchecked-configmap-pulls does the same"
+	}
+	if allowed, _ := strconv.ParseBool(o.Annotations[replicationAllowed]); allowed {
+		asks.Notes = notPassedOn(replicationAllowed)
+	}
+	return asks
+}
+
+func readReplicatorOffer(o *object.Object, asks *route.Asks) {
+	value, ok := o.Annotations[replicationAllowed]
+	if !ok {
+		return
+	}
+	allowed, err := strconv.ParseBool(value)
+	if err != nil {
+		asks.Notes = append(asks.Notes, invalid(replicationAllowed, "%s allows nobody; write true or false", route.Quote(value))...)
+	}
+	if allowed {
+		asks.Offers = []route.Offer{{Via: viaReplicator, To: readGoPatterns(o, replicationAllowedNamespaces, asks).matches}}
+	}
+}
+
+func readReplicatorPushes(o *object.Object, asks *route.Asks) {
+	shape := route.Shape{Merge: true, Labels: allLabels, Stamp: stampReplicator}
+	if has(o, stripLabels) {
+		shape.Labels = route.Patterns{}
+	}
+	named := readGoPatterns(o, replicateTo, asks)
+	if has(o, replicateTo) {
+		asks.Pushes = append(asks.Pushes, push(viaReplicator, o, named.matches, shape))
+	}
+	if value, ok := o.Annotations[replicateToMatching]; ok {
+		if selector, err := parseSelector(value); err != nil {
+			asks.Problems = append(asks.Problems, invalid(replicateToMatching, "%v", err)...)
+		} else {
+			shape.Stamp = func(source *object.Object, keys []string) (labels, annotations map[string]string) {
+				labels, annotations = stampReplicator(source, keys)
+				annotations[matchedBy] = selector.String()
+				return labels, annotations
+			}
+			onlySelected := func(namespace *route.Namespace) bool {
+				return selector.Matches(namespace.Labels) && !named.matches(namespace)
+			}
+			asks.Pushes = append(asks.Pushes, push(viaReplicator, o, onlySelected, shape))
+		}
+	}
+	if asks.Pushes != nil && o.Annotations[keepOwnerReferences] == "true" {
+		asks.Notes = append(asks.Notes, invalid(keepOwnerReferences,
+			"it is ignored, because an owner in another namespace gets a copy garbage collected; remove the annotation")...)
+	}
+}
+
+func readGoPatterns(o *object.Object, key string, asks *route.Asks) goPatterns {
+	patterns, err := parseGoPatterns(o.Annotations[key])
+	if err != nil {
+		asks.Problems = append(asks.Problems, invalid(key, "%v", err)...)
+	}
+	if patterns.loose != "" {
+		asks.Notes = append(asks.Notes, invalid(key, "%s is obeyed, but matches more than it seems to: \"a|b\" means \"starts with a, or ends with b\"; "+
+			"put brackets round it, or use commas", route.Quote(patterns.loose))...)
+	}
+	return patterns
+}
+
+// stampReplicator writes no replicated-from-version: to mittwald, one that is missing or old only means "refresh it".
+func stampReplicator(_ *object.Object, keys []string) (labels, annotations map[string]string) {
+	return nil, map[string]string{replicatedKeys: strings.Join(keys, ",")}
+}
+
+// replicatorKeeps holds a target's data unless the source that it still names is deleted.
+func replicatorKeeps(held, source *route.Object) bool {
+	return held.Marks.Filled && (source != nil || held.Pull == nil || held.Pull.Source != held.Marks.Source)
+}
+
+// replicatorLeaves lets go of a copy whose source's annotations were removed or narrowed.
+func replicatorLeaves(held, source *route.Object) bool {
+	if held.Marks.Filled || source == nil {
+		return false
+	}
+	value, selects := source.Annotations[replicateToMatching]
+	selector, err := parseSelector(value)
+	return !selects || err != nil || !has(&held.Object, matchedBy) || held.Annotations[matchedBy] != selector.String()
+}
+
+// Unserved returns the problem with a Role, RoleBinding or ServiceAccount that asks
+// mittwald's replicator for something or that it made, and nil for any other.
+func Unserved(kind string, annotations map[string]string) *route.Problem {
+	for _, key := range []string{replicateFrom, replicateTo, replicateToMatching, replicationAllowed} {
+		if _, ok := annotations[key]; ok {
+			return &invalid(key, "keyferry replicates no %s, only Secrets and ConfigMaps; keep the old replicator for this kind, "+
+				"or deploy it to each namespace and remove the annotation", kind)[0]
+		}
+	}
+	if _, ok := annotations[replicatedFromVersion]; ok {
+		return route.Problemf(route.Orphaned, "mittwald's replicator made this %s, and keyferry replicates only Secrets and ConfigMaps, so it stays and is not updated; "+
+			"keep the old replicator for this kind, or manage it yourself and remove %s", kind, replicatedFromVersion)
+	}
+	return nil
+}
