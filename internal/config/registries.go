@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // Registries says who may use which identity, and where its token may be sent.
@@ -20,6 +22,8 @@ type ACR struct {
 	ManagedIdentities []ManagedIdentity `json:"managedIdentities,omitempty"`
 	// ServerSuffixes bound the servers of all bindings. Without any, Azure's own apply.
 	ServerSuffixes []string `json:"serverSuffixes,omitempty"`
+	// ServiceAccountTokenAudience is the audience that federated credentials expect, if not api://AzureCRTokenExchange.
+	ServiceAccountTokenAudience string `json:"serviceAccountTokenAudience,omitempty"`
 	// AirgappedCloud describes the cloud of that name. A binding can't, since it would choose where tokens are sent.
 	AirgappedCloud *Cloud `json:"airgappedCloud,omitempty"`
 	// V1beta1Defaults fill what a v1beta1 AcrPullBinding leaves out.
@@ -114,6 +118,9 @@ func (a *ACR) validateIdentity(path *field.Path, identity ManagedIdentity) field
 	errs := identity.Identity.validate(path)
 	if len(identity.Namespaces) == 0 {
 		errs = append(errs, field.Required(path.Child("namespaces"), "list the namespaces that may use this identity, by name or glob"))
+	}
+	if _, err := route.ParsePatterns(identity.Namespaces); err != nil {
+		errs = append(errs, field.Invalid(path.Child("namespaces"), identity.Namespaces, err.Error()))
 	}
 	if len(identity.Servers) == 0 {
 		errs = append(errs, field.Required(path.Child("servers"), "list the registries that this identity's token may be sent to"))

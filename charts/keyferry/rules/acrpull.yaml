@@ -1,0 +1,13 @@
+# --dialects=acrpull. A binding itself is patched only to remove msi-acrpull's finalizer.
+- apiGroups: [msi-acrpull.microsoft.com, acrpull.microsoft.com]
+  resources: [acrpullbindings]
+  verbs: [get, list, watch, patch]
+- apiGroups: [msi-acrpull.microsoft.com, acrpull.microsoft.com]
+  resources: [acrpullbindings/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [list, watch, patch]

@@ -1,0 +1,13 @@
+# Serving PullBindings. A workload identity signs in with a ServiceAccount's token.
+- apiGroups: [keyferry.dev]
+  resources: [pullbindings]
+  verbs: [get, list, watch]
+- apiGroups: [keyferry.dev]
+  resources: [pullbindings/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [list, watch, patch]

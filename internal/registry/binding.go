@@ -1,0 +1,89 @@
+package registry
+
+import (
+	"crypto/sha256"
+	"math/big"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"keyferry.dev/keyferry/api/v1alpha1"
+)
+
+// API is a kind of object by which a pull Secret can be asked for.
+type API struct {
+	Kind     schema.GroupVersionKind
+	Resource string
+	// Via is recorded on what is made for its bindings.
+	Via  string
+	Read func(*unstructured.Unstructured) *Binding
+	// Status returns the status that a binding should have, given the one that it has.
+	Status func(current map[string]any, report Report) map[string]any
+
+	// The rest is for the API of another tool.
+
+	// Finalizer is one that the tool left on bindings.
+	Finalizer string
+	// Made reports whether the tool gives its Secrets names like this, and so listed them on ServiceAccounts.
+	Made func(secret string) bool
+}
+
+// Report is how a binding stands.
+type Report struct {
+	Generation int64
+	Now        time.Time
+	// Reason and Message are empty if all is well.
+	Reason, Message string
+	// SecretName is set once the Secret exists. The times are zero until it has a token.
+	SecretName      string
+	Minted, Expires time.Time
+}
+
+// Binding is a wish for a pull Secret, whichever API it was written in.
+type Binding struct {
+	Spec   v1alpha1.PullBindingSpec
+	Format Format
+}
+
+// Format is how an API wants its Secrets to look.
+type Format struct {
+	// Name is the Secret to make.
+	Name string
+	// FormerNames are Secrets that running pods may still name. They are kept fresh while they exist, but never made.
+	FormerNames []string
+
+	Labels, Annotations map[string]string
+	// MintedKey and ExpiresKey are the annotations that date the token.
+	MintedKey, ExpiresKey string
+	// InputsKey, if set, is the one of Annotations by which another tool recorded what its token was for.
+	InputsKey string
+	Email     string
+}
+
+// SecretNames returns the Secret to make, then its former names.
+func (b *Binding) SecretNames() []string {
+	return append([]string{b.Format.Name}, b.Format.FormerNames...)
+}
+
+// Shorten returns a name of at most limit characters that differs wherever names do.
+func Shorten(name string, limit int) string {
+	if len(name) <= limit {
+		return name
+	}
+	return Suffixed(name, limit-len("-")-suffixLength)
+}
+
+const suffixLength = 10
+
+// Suffixed returns the start of a name, followed by a hash of all of it.
+func Suffixed(name string, keep int) string {
+	return strings.TrimSuffix(name[:min(len(name), keep)], ".") + "-" + Base36Hash(name)[:suffixLength]
+}
+
+// Base36Hash returns the SHA-224 of public text, such as a name.
+func Base36Hash(text string) string {
+	sum := sha256.Sum224([]byte(text))
+	return new(big.Int).SetBytes(sum[:]).Text(36)
+}

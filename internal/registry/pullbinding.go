@@ -1,0 +1,56 @@
+package registry
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"keyferry.dev/keyferry/api/v1alpha1"
+)
+
+// PullBindings is keyferry's own API.
+var PullBindings = &API{
+	Kind: v1alpha1.GroupVersion.WithKind("PullBinding"), Resource: "pullbindings", Via: "PullBinding",
+	Read: readPullBinding, Status: pullBindingStatus,
+}
+
+func readPullBinding(manifest *unstructured.Unstructured) *Binding {
+	const prefix = "keyferry-pull-"
+	b := &Binding{Format: Format{
+		Name:      prefix + Shorten(manifest.GetName(), validation.DNS1123SubdomainMaxLength-len(prefix)),
+		MintedKey: "pull.keyferry.dev/minted", ExpiresKey: "pull.keyferry.dev/expires",
+	}}
+	spec, _ := manifest.Object["spec"].(map[string]any)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &b.Spec) != nil {
+		// No provider admits an empty spec.
+		b.Spec = v1alpha1.PullBindingSpec{}
+	}
+	// The API server does this too, but plan also reads files.
+	if b.Spec.ServiceAccountName == "" {
+		b.Spec.ServiceAccountName = "default"
+	}
+	return b
+}
+
+func pullBindingStatus(current map[string]any, report Report) map[string]any {
+	var status v1alpha1.PullBindingStatus
+	// Whatever doesn't decode is replaced.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(current, &status)
+	ready := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: report.Reason, Message: report.Message,
+		ObservedGeneration: report.Generation, LastTransitionTime: metav1.NewTime(report.Now),
+	}
+	if report.Reason == "" {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, "Synced", "the ServiceAccount lists a Secret with a fresh token"
+	}
+	meta.SetStatusCondition(&status.Conditions, ready)
+	status.ObservedGeneration, status.SecretName, status.ExpiresAt = report.Generation, report.SecretName, nil
+	if !report.Expires.IsZero() {
+		status.ExpiresAt = new(metav1.NewTime(report.Expires))
+	}
+	// This type always converts.
+	want, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
+	return want
+}

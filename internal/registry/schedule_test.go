@@ -1,0 +1,32 @@
+package registry
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func TestRefreshesSpreadJustBeforeHalfLife(t *testing.T) {
+	minutes := map[int]bool{}
+	for i := range 200 {
+		due := Due(noon, noon.Add(100*time.Minute), strconv.Itoa(i))
+		if age := due.Sub(noon); age < 45*time.Minute || age > 50*time.Minute {
+			t.Fatalf("due after %v of 100m", age)
+		}
+		if again := Due(noon, noon.Add(100*time.Minute), strconv.Itoa(i)); !again.Equal(due) {
+			t.Fatalf("due at %v, then at %v", due, again)
+		}
+		minutes[due.Minute()] = true
+	}
+	if len(minutes) < 5 {
+		t.Errorf("200 tokens fall due in only %d different minutes", len(minutes))
+	}
+}
+
+func TestANearlyDeadTokenIsNotReplacedInALoop(t *testing.T) {
+	if rest := Due(noon, noon.Add(time.Second), "seed").Sub(noon); rest != shortestRest {
+		t.Errorf("due after %v", rest)
+	}
+}

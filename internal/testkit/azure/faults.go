@@ -1,0 +1,43 @@
+package azure
+
+import (
+	"net/http"
+
+	"github.com/google/uuid"
+)
+
+// Fail answers a step with a fault until Heal.
+func (a *Azure) Fail(step Step, fault http.HandlerFunc) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.faults[step] = fault
+}
+
+// Heal ends all faults.
+func (a *Azure) Heal() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.faults)
+}
+
+// Status is a fault whose body differs each time and echoes the request, tokens included.
+// Headers come as name, value.
+func Status(code int, headers ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		for i := 0; i < len(headers); i += 2 {
+			w.Header().Set(headers[i], headers[i+1])
+		}
+		reply(w, code, object{"error": "injected", "error_description": r.Form.Encode(), "trace_id": uuid.NewString()})
+	}
+}
+
+// Body is a fault that answers 200 with this text.
+func Body(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte(text))
+	}
+}
+
+// Hang is a fault that never answers.
+func Hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
