@@ -55,7 +55,8 @@ func Wire(c *cluster.Cluster, host sink.Host, settings Settings, outside Outside
 	if outside.Clock == nil {
 		outside.Clock = clock.RealClock{}
 	}
-	dialects := slices.Concat(route.Dialects{route.Annotations}, replicatorDialects(&settings), referenceDialects(&settings), registryDialects(&settings))
+	// The order matters: a proxy's copy of a replicator's copy carries the markers of both.
+	dialects := slices.Concat(route.Dialects{route.Annotations}, referenceDialects(&settings), replicatorDialects(&settings), registryDialects(&settings))
 	objects := cluster.NewObjects(c, dialects)
 	env := &sink.Env{
 		Host: host, Cluster: c, Objects: objects, Namespaces: cluster.NewNamespaces(c),

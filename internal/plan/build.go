@@ -28,6 +28,12 @@ func (p *Policy) Build(choice *Choice, destination object.Ref, source *object.Ob
 	if err != nil {
 		return Change{}, err
 	}
+	if first.TextOnly {
+		delivered = slices.DeleteFunc(slices.Clone(delivered), func(v object.Value) bool {
+			original, _ := source.Body.Values.Get(v.Key)
+			return original.Binary
+		})
+	}
 	want := &object.Object{Ref: destination, Labels: map[string]string{}, Annotations: map[string]string{}, Body: &object.Body{}}
 	if existing != nil {
 		want = editable(&existing.Object)

@@ -169,14 +169,14 @@ func (p *Policy) obstacle(d *Destination, claims []claim, choice *Choice) func(*
 }
 
 func adoptable(e *route.Object, r *route.Route, claims []claim) bool {
+	if e.Legacy != nil && e.Legacy.Source == r.Source {
+		return true
+	}
 	if keptFrom, ok := e.Annotations[object.MarkKeptFrom]; ok {
 		return keptFrom == r.Source.Address()
 	}
-	if e.Legacy == nil {
+	if e.Legacy == nil || e.Legacy.Source != (object.Ref{}) {
 		return false
-	}
-	if e.Legacy.Source != (object.Ref{}) {
-		return e.Legacy.Source == r.Source
 	}
 	// A rival that the trust policy stops may still be the one that the old tool copied.
 	return r.Via == e.Legacy.Via && !slices.ContainsFunc(claims, func(rival claim) bool {

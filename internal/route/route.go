@@ -85,6 +85,8 @@ type Route struct {
 type Shape struct {
 	// Keys is nil for all of them.
 	Keys []KeyMapping
+	// TextOnly leaves out a ConfigMap's binaryData.
+	TextOnly bool
 	// Merge leaves the destination's other keys in place.
 	Merge bool
 	// Labels and Annotations choose what is carried over from the source.
