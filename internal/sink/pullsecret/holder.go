@@ -1,0 +1,118 @@
+package pullsecret
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/registry"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+// place is all that is known about one Secret's name.
+type place struct {
+	ref object.Ref
+	// claimants are the bindings that have it as their name, or as a former one.
+	claimants []*binding
+	// existing is nil if nothing is there. It has a body if there are claimants.
+	existing *route.Object
+	// holder is the claimant whose Secret it is, or is to be.
+	holder *binding
+}
+
+func (p *place) isNameOf(b *binding) bool { return b.Format.Name == p.ref.Name }
+
+func (s *Sink) look(ctx context.Context, r *cluster.Reader, ref object.Ref) (*place, error) {
+	p := &place{ref: ref}
+	var doubts []error
+	for _, k := range s.kinds {
+		if found := k.table.Lookup(r, ref.String()); len(found) > 0 {
+			p.claimants, doubts = append(p.claimants, found...), append(doubts, k.table.Doubt(r, ref.Namespace))
+		}
+	}
+	if err := errors.Join(doubts...); err != nil {
+		return p, err
+	}
+	// Under --watch=labelled, Find also sees a Secret with no label, at the cost of polling. A former name is left to the sweep.
+	find := s.env.Objects.Destination
+	if slices.ContainsFunc(p.claimants, func(b *binding) bool { return p.isNameOf(b) || b.deleting }) {
+		find = s.env.Objects.Find
+	}
+	var err error
+	if p.existing, err = find(ctx, r, ref); err != nil {
+		return p, err
+	}
+	if p.existing != nil && p.existing.Body == nil && p.claimants != nil {
+		// Only the body has the owners.
+		if p.existing, err = s.env.Objects.Live(ctx, ref); err != nil {
+			r.Poll()
+			return p, err
+		}
+	}
+	p.holder = p.choose(s.env.Policy.Instance)
+	return p, nil
+}
+
+// choose goes by the owner's UID. The one exception is a Secret that this instance made for an earlier binding of the same name.
+func (p *place) choose(instance string) *binding {
+	maker := markedBy(p.existing)
+	if maker != "" && maker != instance {
+		return nil
+	}
+	if i := slices.IndexFunc(p.claimants, func(b *binding) bool { return b.owns(p.existing) }); i >= 0 {
+		return p.claimants[i]
+	}
+	for _, b := range p.claimants {
+		succeeds := maker != "" && p.existing.Annotations[object.MarkVia] == b.kind.Via && p.existing.Annotations[markBinding] == b.Name
+		if !b.deleting && (succeeds || (p.existing == nil && p.isNameOf(b))) {
+			return b
+		}
+	}
+	return nil
+}
+
+// conflict explains why a claimant is not the holder.
+func (p *place) conflict(instance string) error {
+	switch maker := markedBy(p.existing); {
+	case p.holder != nil:
+		return route.Problemf(route.Conflict, "the name is held by %s; rename one of the two bindings", p.holder.Ref)
+	case maker != "" && maker != instance:
+		return route.Problemf(route.Conflict, "it belongs to keyferry instance %s; let one instance serve bindings", route.Quote(maker))
+	}
+	return route.Problemf(route.Conflict, "a Secret that is not this binding's has that name, and is left alone; rename the binding, or remove it with: %s", plan.RemovalCommand(p.ref))
+}
+
+// admit holds a binding against the policy. It makes no call.
+func (s *Sink) admit(r *cluster.Reader, b *binding) (registry.Issuer, error) {
+	if err := s.accounts.Accounts.Doubt(r, b.Namespace); err != nil {
+		return nil, err
+	}
+	issuer, err := s.provider.Admit(registry.Request{Namespace: b.Namespace, Spec: b.Spec, Account: func(name string) *registry.Account {
+		if account, ok := s.accounts.Accounts.Get(r, b.Namespace, name); ok {
+			return &registry.Account{UID: account.UID, Annotations: account.Annotations}
+		}
+		return nil
+	}})
+	return issuer, stated(err)
+}
+
+// stated gives a provider's problem the state that the engine reports. Where
+// the state alone would say too little, the reason stays at the head of the text.
+func stated(err error) error {
+	problem, ok := errors.AsType[*registry.Problem](err)
+	if !ok {
+		return err
+	}
+	switch problem.Reason {
+	case registry.Refused:
+		return &route.Problem{State: route.Refused, Reason: problem.Message}
+	case registry.Invalid:
+		return &route.Problem{State: route.Invalid, Reason: problem.Message}
+	case registry.ServiceAccountMissing:
+		return &route.Problem{State: route.Pending, Reason: problem.Error()}
+	}
+	return &route.Problem{State: route.Failed, Reason: problem.Error()}
+}
