@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -60,7 +62,7 @@ func (f *feed) narrow(options *metav1.ListOptions) (namespace string) {
 	if f.labels != nil {
 		options.LabelSelector = f.labels.String()
 	}
-	if f.resource.Group == "" && f.resource.Resource == "namespaces" && f.scope != "" {
+	if f.isOneNamespace() {
 		options.FieldSelector = "metadata.name=" + f.scope
 		return ""
 	}
@@ -95,7 +97,27 @@ func (f *feed) listPage(ctx context.Context, continueToken string) (runtime.Obje
 	if err != nil {
 		return nil, err
 	}
-	return request.Do(ctx).Get()
+	page, err := request.Do(ctx).Get()
+	if apierrors.IsForbidden(err) && f.cluster.snapshot && f.isOneNamespace() {
+		return f.getNamespace(ctx, err)
+	}
+	return page, err
+}
+
+func (f *feed) isOneNamespace() bool {
+	return f.resource.Group == "" && f.resource.Resource == "namespaces" && f.scope != ""
+}
+
+// getNamespace serves a tenant, whose RoleBinding can let it get its own namespace but never list it.
+func (f *feed) getNamespace(ctx context.Context, listErr error) (runtime.Object, error) {
+	var namespace corev1.Namespace
+	switch err := f.cluster.Core.Get().Resource("namespaces").Name(f.scope).Do(ctx).Into(&namespace); {
+	case apierrors.IsNotFound(err):
+		return &corev1.NamespaceList{}, nil
+	case err != nil:
+		return nil, listErr
+	}
+	return &corev1.NamespaceList{Items: []corev1.Namespace{namespace}}, nil
 }
 
 func (f *feed) open(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
+
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
+	"keyferry.dev/keyferry/internal/sink"
+)
+
+// rig is an engine on fake time, whose sink acts on each key until that succeeds.
+type rig struct {
+	sink.Queue
+	events *record.FakeRecorder
+
+	mu   sync.Mutex
+	done map[object.Ref]bool
+	acts []act
+}
+
+type act struct {
+	key object.Ref
+	at  time.Duration
+}
+
+func withRig(t *testing.T, template sink.Step, do func(context.Context, object.Ref) error, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		started := time.Now()
+		r := &rig{events: record.NewFakeRecorder(1000), done: map[object.Ref]bool{}}
+		e := New(Options{
+			DeleteGrace: 3 * time.Second, MayWrite: func() bool { return true }, Tracker: &cluster.Tracker{},
+			Events: r.events, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		})
+		r.Queue = e.Register(sink.Sink{Decide: func(_ context.Context, _ *cluster.Reader, key object.Ref) sink.Step {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			delivery := plan.Delivery{Destination: key, Subject: object.Subject{Ref: object.Ref{Name: "source"}}, State: route.Synced}
+			if r.done[key] {
+				return sink.Step{Deliveries: []plan.Delivery{delivery}}
+			}
+			step := template
+			step.Lane, step.Deliveries = key.Namespace, []plan.Delivery{delivery.Doing(plan.Update, "")}
+			step.Act = func(ctx context.Context) error {
+				r.mu.Lock()
+				r.acts = append(r.acts, act{key, time.Since(started)})
+				r.mu.Unlock()
+				err := do(ctx, key)
+				r.set(key, err == nil)
+				return err
+			}
+			return step
+		}})
+		var running sync.WaitGroup
+		ctx, cancel := context.WithCancel(t.Context())
+		running.Go(func() { e.Run(ctx) })
+		synctest.Wait()
+		test(t, r)
+		cancel()
+		running.Wait()
+		e.Close()
+	})
+}
+
+func (r *rig) set(key object.Ref, done bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.done[key] = done
+}
+
+// after lets fake time pass, and returns all acts so far.
+func (r *rig) after(d time.Duration) []act {
+	time.Sleep(d)
+	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.acts)
+}
+
+func manyKeys(count int, namespace string) []object.Ref {
+	keys := make([]object.Ref, count)
+	for i := range keys {
+		keys[i] = object.Ref{Kind: "Secret", Namespace: namespace, Name: fmt.Sprint(i)}
+	}
+	return keys
+}
+
+var key = object.Ref{Name: "one"}
+
+func succeed(context.Context, object.Ref) error { return nil }
+
+func TestRetriesBeginQuicklyAndStayUnderAMinuteApart(t *testing.T) {
+	withRig(t, sink.Step{}, func(context.Context, object.Ref) error { return errors.New("no") }, func(t *testing.T, r *rig) {
+		r.Add(key)
+		acts := r.after(20 * time.Minute)
+		if acts[3].at > time.Second || acts[len(acts)-1].at < 19*time.Minute || len(acts) > 40 {
+			t.Errorf("tries came at %v", acts)
+		}
+		for i := range acts[1:] {
+			if gap := acts[i+1].at - acts[i].at; gap > time.Minute {
+				t.Errorf("a gap of %v", gap)
+			}
+		}
+		if len(r.events.Events) != 1 {
+			t.Errorf("%d Events for one lasting failure", len(r.events.Events))
+		}
+	})
+}
+
+func TestAThousandFailuresAreOneEvent(t *testing.T) {
+	withRig(t, sink.Step{}, func(context.Context, object.Ref) error { return errors.New("no") }, func(t *testing.T, r *rig) {
+		r.Add(manyKeys(1000, "")...)
+		r.after(time.Second)
+		if len(r.events.Events) != 1 || !strings.Contains(<-r.events.Events, "Warning Failed Secret 0: update failed: no (and 999 more") {
+			t.Errorf("%d Events, or the wrong one", len(r.events.Events))
+		}
+	})
+}
+
+func TestWithdrawalWaitsOutAnUnbrokenGrace(t *testing.T) {
+	withRig(t, sink.Step{Withdraws: true}, succeed, func(t *testing.T, r *rig) {
+		for _, wanted := range []bool{false, true, false} {
+			r.set(key, wanted)
+			r.Add(key)
+			r.after(time.Second)
+		}
+		if acts := r.after(time.Minute); len(acts) != 1 || acts[0].at != 5*time.Second {
+			t.Errorf("withdrew at %v, want 3 s after it was last wanted", acts)
+		}
+	})
+}
+
+func TestSmallChangeGoesAheadOfBulk(t *testing.T) {
+	slow := func(context.Context, object.Ref) error { time.Sleep(10 * time.Millisecond); return nil }
+	withRig(t, sink.Step{}, slow, func(t *testing.T, r *rig) {
+		r.Add(manyKeys(2000, "")...)
+		before := len(r.after(55 * time.Millisecond))
+		r.Add(key)
+		acts := r.after(time.Minute)
+		if place := slices.IndexFunc(acts, func(a act) bool { return a.key == key }); len(acts) != 2001 || place > before+50 {
+			t.Errorf("it was queued after act %d, and came as act %d of %d", before, place, len(acts))
+		}
+	})
+}
+
+func TestHangingNamespaceHoldsUpNoOther(t *testing.T) {
+	hang := func(ctx context.Context, key object.Ref) error {
+		if key.Namespace == "hung" {
+			select {
+			case <-ctx.Done():
+			case <-time.After(30 * time.Second):
+			}
+		}
+		return nil
+	}
+	withRig(t, sink.Step{}, hang, func(t *testing.T, r *rig) {
+		r.Add(manyKeys(1000, "hung")...)
+		r.Add(manyKeys(1000, "well")...)
+		if acts := r.after(10 * time.Second); len(acts) != laneWidth+1000 {
+			t.Errorf("%d acts began, want all of one namespace and a lane of the other", len(acts))
+		}
+		if acts := r.after(time.Hour); len(acts) != 2000 {
+			t.Errorf("%d acts in the end", len(acts))
+		}
+	})
+}
+
+func TestFightIsBackedOffAndReported(t *testing.T) {
+	withRig(t, sink.Step{Goal: "same"}, succeed, func(t *testing.T, r *rig) {
+		for range 200 {
+			r.set(key, false)
+			r.Add(key)
+			r.after(10 * time.Millisecond)
+		}
+		if acts := r.after(time.Second); len(acts) != 1+freeRepairs || !strings.Contains(<-r.events.Events, "Warning Conflict") {
+			t.Errorf("%d writes, or no Conflict", len(acts))
+		}
+		if acts := r.after(repairInterval); len(acts) != 2+freeRepairs {
+			t.Errorf("%d writes once the rival had stopped, want one more", len(acts))
+		}
+	})
+}
+
+func TestTooManyRequestsPausesEveryKey(t *testing.T) {
+	shed := func(context.Context, object.Ref) error {
+		time.Sleep(time.Millisecond)
+		return apierrors.NewTooManyRequests("busy", 2)
+	}
+	withRig(t, sink.Step{}, shed, func(t *testing.T, r *rig) {
+		r.Add(manyKeys(1000, "")...)
+		if acts := r.after(1900 * time.Millisecond); len(acts) != baseWindow {
+			t.Errorf("%d requests before Retry-After was over", len(acts))
+		}
+		if acts := r.after(time.Second); len(acts) != baseWindow+baseWindow/2 {
+			t.Errorf("%d requests after it, want half a window more", len(acts))
+		}
+	})
+}

@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+type kv = map[string]string
+
+// old is a tool that names a copy's source in one annotation.
+var old = route.Dialect{Name: "old", Read: func(o *object.Object) route.Asks {
+	if namespace, ok := o.Annotations["old/from"]; ok {
+		return route.Asks{Legacy: &route.Legacy{Via: "old", Source: object.Ref{Kind: object.Secret, Namespace: namespace, Name: o.Name}}}
+	}
+	return route.Asks{}
+}}
+
+func testPolicy() *Policy {
+	trusted, _ := route.ParsePatterns([]string{"infra*"})
+	return &Policy{Instance: "default", Trusted: trusted, Dialects: route.Dialects{route.Annotations, old}, Askers: []string{"gateway"}}
+}
+
+// secret is the Secret db of a namespace.
+func secret(namespace string, annotations, data kv, edits ...func(*corev1.Secret)) *route.Object {
+	api := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "db", Annotations: annotations}, Type: corev1.SecretTypeOpaque, Data: map[string][]byte{}}
+	for key, value := range data {
+		api.Data[key] = []byte(value)
+	}
+	for _, edit := range edits {
+		edit(api)
+	}
+	return testPolicy().Dialects.Read(object.From(object.Secret, api))
+}
+
+// copyOf is app/db as keyferry leaves it, with some markers changed.
+func copyOf(namespace string, changes, data kv, edits ...func(*corev1.Secret)) *route.Object {
+	marks := kv{object.MarkSource: namespace + "/db", object.MarkInstance: "default", object.MarkAddress: "app/db", object.MarkVia: "annotation", object.MarkOnDelete: "delete"}
+	maps.Copy(marks, changes)
+	return secret("app", marks, data, append(edits, func(s *corev1.Secret) { s.Labels = kv{object.RoleLabel: object.RoleCopy} })...)
+}
+
+func TestDecisionForOneDestination(t *testing.T) {
+	v1, v2 := kv{"k": "1"}, kv{"k": "2"}
+	toApp := kv{route.To: "app"}
+	pushed := []*route.Object{secret("infra", toApp, v1)}
+	newer := func(s *corev1.Secret) { s.CreationTimestamp = metav1.NewTime(time.Unix(1, 0)) }
+	immutable := func(s *corev1.Secret) { s.Immutable = new(true) }
+	target := kv{route.From: "infra/db", object.MarkFilled: "true", object.MarkKeys: "k"}
+	reference := func(problem *route.Problem) []route.Route {
+		return []route.Route{{Via: "gateway", Source: object.Ref{Kind: object.Secret, Namespace: "infra", Name: "db"}, Problem: problem}}
+	}
+	viaGateway := kv{object.MarkVia: "gateway"}
+	tests := map[string]struct {
+		sources    []*route.Object
+		existing   *route.Object
+		routes     []route.Route
+		acceptFrom string
+		doubt      error
+		unreadable bool
+		want       string
+	}{
+		"a missing copy is created":                   {sources: pushed, want: "create from infra"},
+		"an equal copy is left":                       {sources: pushed, existing: copyOf("infra", nil, v1), want: "none from infra"},
+		"other content is updated":                    {sources: pushed, existing: copyOf("infra", nil, v2), want: "update from infra"},
+		"an immutable copy is recreated":              {sources: pushed, existing: copyOf("infra", nil, v2, immutable), want: "recreate from infra"},
+		"an equal immutable copy is left":             {sources: pushed, existing: copyOf("infra", nil, v1, immutable), want: "none from infra"},
+		"a stranger is a conflict, though equal":      {sources: pushed, existing: secret("app", nil, v1), want: "Conflict"},
+		"a clone is a stranger":                       {sources: pushed, existing: copyOf("infra", kv{object.MarkAddress: "other/db"}, v2), want: "Conflict"},
+		"another instance's copy is a conflict":       {sources: pushed, existing: copyOf("infra", kv{object.MarkInstance: "b"}, v2), want: "Conflict"},
+		"another instance's orphan is not our affair": {existing: copyOf("infra", kv{object.MarkInstance: "b"}, v2), want: ""},
+		"the older source wins a free name":           {sources: []*route.Object{secret("infra", toApp, v1, newer), secret("infra2", toApp, v2)}, want: "create from infra2, Conflict"},
+		"the holder beats an older source":            {sources: []*route.Object{secret("infra", toApp, v1, newer), secret("infra2", toApp, v2)}, existing: copyOf("infra", nil, v1), want: "none from infra, Conflict"},
+		"a withdrawn name changes hands":              {sources: pushed, existing: copyOf("infra2", nil, v2), want: "update from infra, withdraw by delete"},
+		"a frozen holder keeps its name":              {sources: []*route.Object{pushed[0], secret("tenant", toApp, v2)}, existing: copyOf("tenant", nil, v2), want: "Conflict"},
+		"an untrusted source gets nothing":            {sources: []*route.Object{secret("tenant", toApp, v1)}, want: ""},
+		"accept-from admits it":                       {sources: []*route.Object{secret("tenant", toApp, v1)}, acceptFrom: "ten*", want: "create from tenant"},
+		"an exclusion withdraws a trusted source":     {sources: pushed, existing: copyOf("infra", nil, v1), acceptFrom: "!infra", want: "withdraw by delete"},
+		"a bad accept-from freezes":                   {sources: pushed, existing: copyOf("infra", nil, v2), acceptFrom: "[", want: ""},
+		"a source that is gone withdraws":             {existing: copyOf("infra", nil, v1), want: "withdraw by delete"},
+		"on-delete keeps":                             {existing: copyOf("infra", kv{object.MarkOnDelete: "keep"}, v1), want: "withdraw by update"},
+		"on-delete doesn't keep what is narrowed":     {sources: []*route.Object{secret("infra", nil, v1)}, existing: copyOf("infra", kv{object.MarkOnDelete: "keep"}, v1), want: "withdraw by delete"},
+		"an unreadable source freezes":                {unreadable: true, existing: copyOf("infra", nil, v1), want: "Failed"},
+		"a misspelt key freezes":                      {sources: []*route.Object{secret("infra", kv{"keyferry.dev/too": "app"}, v2)}, existing: copyOf("infra", nil, v1), want: "Invalid"},
+		"a dialect that is off freezes":               {existing: copyOf("infra", kv{object.MarkVia: "annotation,kubed"}, v1), want: "Orphaned"},
+		"unreadable referrers freeze":                 {existing: copyOf("infra", viaGateway, v1), doubt: errors.New("403"), want: "Failed"},
+		"a kept copy goes back to its source":         {sources: pushed, existing: secret("app", kv{object.MarkKeptFrom: "infra/db"}, v2), want: "adopt from infra"},
+		"a kept copy goes to no other":                {sources: pushed, existing: secret("app", kv{object.MarkKeptFrom: "infra2/db"}, v2), want: "Conflict"},
+		"another tool's copy is adopted":              {sources: pushed, existing: secret("app", kv{"old/from": "infra"}, v1), want: "adopt from infra"},
+		"another tool's orphan is left":               {existing: secret("app", kv{"old/from": "infra"}, v1), want: "Orphaned"},
+		"an allowed target is filled":                 {sources: []*route.Object{secret("infra", kv{route.Allow: "app"}, v1)}, existing: secret("app", kv{route.From: "infra/db"}, nil), want: "update from infra"},
+		"a trusted source's silence is no consent":    {sources: []*route.Object{secret("infra", nil, v1)}, existing: secret("app", kv{route.From: "infra/db"}, nil), want: "Refused"},
+		"a revoked target is emptied, not deleted":    {sources: []*route.Object{secret("infra", nil, v1)}, existing: copyOf("infra", target, v1), want: "withdraw by update, Refused"},
+		"a push doesn't take a target":                {sources: []*route.Object{secret("infra2", toApp, v1)}, existing: secret("app", kv{route.From: "infra/db"}, nil), want: "Conflict, Refused"},
+		"a missing referent is pending":               {routes: reference(nil), want: "Pending"},
+		"a refused reference withdraws":               {sources: []*route.Object{secret("infra", nil, v1)}, routes: reference(route.Problemf(route.Refused, "no grant")), existing: copyOf("infra", viaGateway, v1), want: "withdraw by delete, Refused"},
+		"an invalid reference freezes":                {routes: reference(route.Problemf(route.Invalid, "bad")), existing: copyOf("infra", viaGateway, v1), want: "Invalid"},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			d := &Destination{
+				Ref: object.Ref{Kind: object.Secret, Namespace: "app", Name: "db"}, Existing: test.existing, Routes: test.routes, Doubt: test.doubt,
+				Namespace: route.ReadNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "app", Annotations: kv{route.AcceptFrom: test.acceptFrom}}}),
+				Source: func(ref object.Ref) (*route.Object, error) {
+					if i := slices.IndexFunc(test.sources, func(s *route.Object) bool { return s.Ref == ref }); i >= 0 {
+						return test.sources[i], nil
+					} else if test.unreadable {
+						return nil, errors.New("500")
+					}
+					return nil, nil
+				},
+			}
+			for _, source := range test.sources {
+				d.Routes = append(d.Routes, source.Pushes...)
+			}
+			if got := outline(t, d); got != test.want {
+				t.Errorf("decided %q, want %q", got, test.want)
+			}
+		})
+	}
+}
+
+func outline(t *testing.T, d *Destination) string {
+	t.Helper()
+	policy := testPolicy()
+	choice := policy.Choose(d)
+	var parts []string
+	if choice.Routes != nil {
+		change, err := policy.Build(&choice, d.Ref, &choice.Source.Object, d.Existing)
+		if err != nil {
+			t.Fatal(err)
+		}
+		parts = append(parts, fmt.Sprintf("%s from %s", change.Action, choice.Source.Namespace))
+	}
+	if choice.Withdrawal != nil {
+		parts = append(parts, "withdraw by "+string(choice.Withdrawal.Action))
+	}
+	slices.SortFunc(choice.Others, func(a, b Delivery) int { return cmp.Compare(a.State, b.State) })
+	for _, other := range choice.Others {
+		parts = append(parts, string(other.State))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func TestWithdrawalSparesKeysOfOthers(t *testing.T) {
+	merged := kv{object.MarkKeys: "k"}
+	if left := Withdrawn(copyOf("infra", merged, kv{"k": "1"}), &Withdrawal{}); left != nil {
+		t.Errorf("a copy with nothing else in it stays as %v", left)
+	}
+	left := Withdrawn(copyOf("infra", merged, kv{"k": "1", "theirs": "2"}), &Withdrawal{})
+	if left == nil || !slices.Equal(left.Body.Values.Keys(), []string{"theirs"}) || len(left.Annotations)+len(left.Labels) > 0 {
+		t.Errorf("what is left is %+v", left)
+	}
+}

@@ -1,0 +1,219 @@
+package replication
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keyferry.dev/keyferry/internal/controller"
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+func awaitProbe(c *cluster, k *testkit.Controller, path string, status int) {
+	c.T.Helper()
+	c.Await(path+" to answer "+http.StatusText(status), func() bool {
+		got, _ := k.Get(path)
+		return got == status
+	})
+}
+
+func impatient(o *controller.Options) {
+	o.UnreadyAfter, o.DeadAfter = 200*time.Millisecond, 400*time.Millisecond
+}
+
+func TestChangesDuringAnOutageArriveAfterIt(t *testing.T) {
+	testkit.InBothModes(t, func(t *testing.T, c *cluster) {
+		k := pushing(c)
+		k.Setup.Tune = impatient
+		k.Restart(nil)
+		k.Proxy.Cut()
+		c.EditSecret("infra/db", func(s *corev1.Secret) { s.Annotations[to], s.Data = "team-a, team-c", testkit.Bytes(two) })
+		c.Namespaces("team-c")
+		awaitProbe(c, k, "/readyz", http.StatusServiceUnavailable)
+		c.Await("/healthz to ask the API server", func() bool {
+			if status, body := k.Get("/healthz"); status != http.StatusOK {
+				t.Fatalf("/healthz failed although a restart can't help: %s", body)
+			}
+			return len(k.Proxy.Requests(func(r testkit.Request) bool { return r.Path == "/readyz" })) > 0
+		})
+		k.Proxy.Heal()
+		c.AwaitSecret("team-a/db", two)
+		c.AwaitSecret("team-c/db", two)
+		c.AwaitNoSecret("team-b/db")
+		awaitProbe(c, k, "/readyz", http.StatusOK)
+	})
+}
+
+func TestDeadWatchTurnsBothProbesRed(t *testing.T) {
+	c := testkit.New(t)
+	k := c.StartController(testkit.Setup{Tune: impatient})
+	k.Proxy.Fail(func(r testkit.Request) int {
+		if r.IsWatch() && strings.HasSuffix(r.Path, "/secrets") {
+			return http.StatusForbidden
+		}
+		return 0
+	})
+	k.Proxy.Disconnect()
+	awaitProbe(c, k, "/readyz", http.StatusServiceUnavailable)
+	awaitProbe(c, k, "/healthz", http.StatusServiceUnavailable)
+	c.AwaitEvent(controlplane.Home+"/keyferry-default-status", "Failed", "Secret objects can't be read")
+	if k.Metric("keyferry_watch_healthy", `kind="Secret"`) != 0 || k.Metric("keyferry_watch_healthy", `kind="ConfigMap"`) != 1 {
+		t.Error("the metric doesn't single out the dead watch")
+	}
+	k.Proxy.Heal()
+	awaitProbe(c, k, "/healthz", http.StatusOK)
+	awaitProbe(c, k, "/readyz", http.StatusOK)
+}
+
+func TestQuietWatchIsReopened(t *testing.T) {
+	c := testkit.New(t)
+	k := pushing(c)
+	k.Setup.Tune = func(o *controller.Options) { o.QuietAfter = 2 * time.Second }
+	k.Restart(nil)
+	k.Proxy.Freeze()
+	c.SetData("infra/db", two)
+	c.AwaitSecret("team-a/db", two)
+	if k.Metric("keyferry_watch_events_total", `operation="quiet"`) == 0 {
+		t.Error("the silence wasn't counted")
+	}
+}
+
+func TestUnreadableSourceIsDoubt(t *testing.T) {
+	for _, status := range []int{http.StatusForbidden, http.StatusInternalServerError} {
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			c := testkit.New(t)
+			k := pushing(c)
+			k.Proxy.Fail(func(r testkit.Request) int {
+				if strings.HasSuffix(r.Path, "/infra/secrets/db") {
+					return status
+				}
+				return 0
+			})
+			c.SetData("infra/db", two)
+			c.AwaitEvent("infra/db", "Failed", "can't be read")
+			c.DeleteSecret("infra/db")
+			c.AwaitEvent("team-a/db", "Failed", "delete failed")
+			c.AwaitSecret("team-a/db", one)
+			k.Proxy.Heal()
+			c.AwaitNoSecret("team-a/db")
+		})
+	}
+}
+
+func TestWithdrawalIsConfirmedByALiveRead(t *testing.T) {
+	c := testkit.New(t)
+	k := pushing(c)
+	confirming, proceed := make(chan struct{}, 100), make(chan struct{})
+	k.Proxy.Fail(func(r testkit.Request) int {
+		if r.MetadataOnly && strings.HasSuffix(r.Path, "/infra/secrets/db") {
+			confirming <- struct{}{}
+			<-proceed
+		}
+		return 0
+	})
+	before := c.Secret("team-a/db")
+	c.DeleteSecret("infra/db")
+	<-confirming
+	// The watch never tells of the source's return.
+	k.Proxy.Freeze()
+	c.CreateSecret("infra/db", kv{to: "team-*"}, one)
+	close(proceed)
+	c.Await("both deletions to be called off", func() bool { return k.Metric("keyferry_writes_total", `action="delete"`, `result="stale"`) >= 2 })
+	if after := c.Secret("team-a/db"); after == nil || after.UID != before.UID {
+		t.Error("the copy was deleted on the word of a stale watch")
+	}
+}
+
+func TestNewDataNeverGoesWhereTheSameEditWithdrewIt(t *testing.T) {
+	c := testkit.New(t)
+	k := pushing(c)
+	fetching, proceed := make(chan struct{}, 100), make(chan struct{})
+	k.Proxy.Fail(func(r testkit.Request) int {
+		if strings.HasSuffix(r.Path, "/infra/secrets/db") {
+			fetching <- struct{}{}
+			<-proceed
+		}
+		return 0
+	})
+	c.SetData("infra/db", kv{"password": "in-between"})
+	<-fetching
+	k.Proxy.Freeze()
+	c.EditSecret("infra/db", func(s *corev1.Secret) { s.Annotations[to], s.Data = "team-a", testkit.Bytes(two) })
+	close(proceed)
+	c.AwaitSecret("team-a/db", two)
+	k.AwaitIdle()
+	if replica := c.Secret("team-b/db"); replica != nil && string(replica.Data["password"]) == two["password"] {
+		t.Error("team-b got a value that was never meant for it")
+	}
+}
+
+func TestListsInPagesWhereTheServerCannotStream(t *testing.T) {
+	c := testkit.New(t)
+	for i := range 40 {
+		c.CreateSecret(fmt.Sprintf("infra/s-%d", i), kv{to: "default"}, one)
+	}
+	k := c.NewController(testkit.Setup{})
+	k.Proxy.Fail(func(r testkit.Request) int {
+		if r.Query.Has("sendInitialEvents") {
+			return http.StatusUnprocessableEntity
+		}
+		return 0
+	})
+	k.Start()
+	k.AwaitDeliveries("Synced", 40)
+	if len(k.Proxy.Requests(func(r testkit.Request) bool { return r.Query.Has("continue") })) == 0 {
+		t.Error("the list came in one piece")
+	}
+}
+
+func TestOnlySourcesAndCopiesAreReadWhole(t *testing.T) {
+	testkit.InBothModes(t, func(t *testing.T, c *cluster) {
+		c.CreateSecret("other/unrelated", nil, one)
+		k := pushing(c)
+		for _, r := range k.Proxy.Requests(func(r testkit.Request) bool {
+			return r.Method == "GET" && !r.MetadataOnly && strings.Contains(r.Path, "/secrets")
+		}) {
+			if !strings.HasSuffix(r.Path, "/infra/secrets/db") && r.Query.Get("labelSelector") != "keyferry.dev/role in (copy,target)" {
+				t.Errorf("read data with %v %v", r, r.Query)
+			}
+		}
+	})
+}
+
+func TestBinaryReportsAndStopsCleanly(t *testing.T) {
+	c := testkit.New(t)
+	c.Namespaces("team-a")
+	c.CreateSecret("infra/db", kv{to: "team-a"}, one)
+	k := c.StartController(testkit.Setup{Binary: true})
+	c.AwaitSecret("team-a/db", one)
+	for _, series := range [][]string{
+		{"keyferry_deliveries", `state="Synced"`}, {"keyferry_writes_total", `sink="copies"`, `result="success"`},
+		{"keyferry_watch_events_total", `kind="Secret"`, `operation="add"`}, {"keyferry_delivery_seconds_count"}, {"keyferry_watch_healthy"},
+	} {
+		if k.Metric(series[0], series[1:]...) == 0 {
+			t.Errorf("%v is zero", series)
+		}
+	}
+	if _, metrics := k.Get("/metrics"); strings.Contains(metrics, "team-a") || strings.Contains(metrics, "infra") {
+		t.Error("a metric has a label that grows with the cluster")
+	}
+	k.Stop()
+	for line := range strings.Lines(k.Log.String()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("a log line is not JSON: %s", line)
+		}
+	}
+}
+
+func TestReplicationWorksWithoutAHome(t *testing.T) {
+	c := testkit.New(t)
+	c.CreateSecret("infra/db", kv{to: "default"}, one)
+	c.StartController(testkit.Setup{Flags: []string{"--home=missing"}})
+	c.AwaitSecret("default/db", one)
+}
