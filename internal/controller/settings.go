@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -126,6 +127,10 @@ func (s *Settings) validate() error {
 	}
 	if s.Watch != WatchMetadata && s.Watch != WatchLabelled {
 		return fmt.Errorf("--watch: %s is neither %s nor %s", route.Quote(s.Watch), WatchMetadata, WatchLabelled)
+	}
+	if s.Speaks("reloader") && !s.RestartWorkloads {
+		return errors.New("--dialects=reloader needs --restart-workloads: restarts are opt-in, because beside a running Reloader " +
+			"each would happen twice; stop Reloader, then add that flag")
 	}
 	for _, name := range s.Dialects {
 		if !slices.Contains(DialectNames, name) {

@@ -1,4 +1,4 @@
-# In keyferry's own namespace: its lease, its status ConfigMap and its fingerprint key.
+# In keyferry's own namespace: its lease, its status ConfigMap with Events, and its fingerprint key.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
@@ -8,3 +8,6 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
