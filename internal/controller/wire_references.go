@@ -1,7 +1,19 @@
 package controller
 
-import "keyferry.dev/keyferry/internal/route"
+import (
+	"keyferry.dev/keyferry/internal/route"
+	"keyferry.dev/keyferry/internal/route/references"
+	"keyferry.dev/keyferry/internal/sink/referrers"
+)
 
-func wireReferences(*Parts) error { return nil }
+func wireReferences(parts *Parts) error {
+	entries, err := references.NewEntries(parts.Settings.Config.References)
+	if len(entries) > 0 {
+		referrers.Register(parts.Env, parts.Copies, entries)
+	}
+	return err
+}
 
-func referenceDialects(*Settings) route.Dialects { return nil }
+func referenceDialects(settings *Settings) route.Dialects {
+	return references.Dialects(settings.Config.References)
+}

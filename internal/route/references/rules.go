@@ -1,0 +1,98 @@
+package references
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/util/jsonpath"
+
+	"keyferry.dev/keyferry/internal/config"
+	"keyferry.dev/keyferry/internal/object"
+)
+
+func ruledKind(rule config.ReferenceRule) Kind {
+	kind := schema.FromAPIVersionAndKind(rule.APIVersion, rule.Kind)
+	return Kind{Ruled, kind.Group, kind.Version, kind.Kind}
+}
+
+// RuledKinds returns each kind that rules name, once.
+func (es Entries) RuledKinds() (kinds []Kind) {
+	for _, e := range es {
+		for _, rule := range e.rules {
+			if kind := ruledKind(rule); !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds
+}
+
+// Ruled reads an object by the paths of all rules for its kind.
+func (es Entries) Ruled(kind Kind, api *unstructured.Unstructured) (*Referrer, bool) {
+	r := newReferrer(kind, schema.GroupVersion{Group: kind.Group, Version: kind.Version}.String(), api)
+	for _, e := range es {
+		for _, rule := range e.rules {
+			if ruledKind(rule) == kind {
+				r.follow(rule.Path, api.Object)
+			}
+		}
+	}
+	return es.named(r)
+}
+
+// follow repeats no value in a fault: a wrong path may lead to a password.
+func (r *Referrer) follow(path string, content map[string]any) {
+	values, fits := find(path, content)
+	if !fits {
+		r.fault(fault{fmt.Sprintf("%s leads to something other than names of Secrets; correct the object, or the rule in --config", path), path, true})
+	}
+	for _, value := range values {
+		source, form := object.Ref{Kind: object.Secret, Namespace: r.Subject.Namespace, Name: value}, "the name alone of one in this namespace"
+		if source.Namespace == "" {
+			source.Namespace, source.Name, _ = strings.Cut(value, "/")
+			form = "namespace/name"
+		}
+		if len(validation.IsDNS1123Label(source.Namespace))+len(validation.IsDNS1123Subdomain(source.Name)) > 0 {
+			r.fault(fault{reason: fmt.Sprintf("%s leads to text that names no Secret; write %s", path, form), path: path})
+			continue
+		}
+		r.uses = append(r.uses, use{source: source, path: path})
+	}
+}
+
+// find returns the texts at a path, and whether that is all there is. A missing field or empty text is nothing.
+func find(path string, content map[string]any) (texts []string, fits bool) {
+	// The library panics on some nulls, and whoever writes the object could choose to.
+	defer func() { fits = recover() == nil && fits }()
+	finder := jsonpath.New("").AllowMissingKeys(true)
+	if finder.Parse(path) != nil {
+		return nil, false
+	}
+	results, err := finder.FindResults(content)
+	if err != nil {
+		// One list that is too short ends the whole search, so it is harmless only if there is no other branch.
+		return nil, strings.Contains(err.Error(), "out of bounds") && !strings.ContainsAny(path, "*?:,") && !strings.Contains(path, "..")
+	}
+	fits = true
+	for _, result := range slices.Concat(results...) {
+		for _, item := range itemsOf(result) {
+			text, isText := item.(string)
+			if fits = fits && (isText || item == nil); text != "" {
+				texts = append(texts, text)
+			}
+		}
+	}
+	return texts, fits
+}
+
+func itemsOf(result reflect.Value) []any {
+	if list, ok := result.Interface().([]any); ok {
+		return list
+	}
+	return []any{result.Interface()}
+}
