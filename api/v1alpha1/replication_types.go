@@ -110,6 +110,9 @@ type ReplicationStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// Source is that of the last spec that parsed. While the spec doesn't, that source's copies stay as they are.
+	Source *ReplicationSource `json:"source,omitempty"`
+
 	// Counts gives the number of destinations in each state.
 	// +optional
 	Counts StateCounts `json:"counts"`

@@ -299,6 +299,11 @@ func (in *ReplicationStatus) DeepCopyInto(out *ReplicationStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.Source != nil {
+		in, out := &in.Source, &out.Source
+		*out = new(ReplicationSource)
+		**out = **in
+	}
 	out.Counts = in.Counts
 	if in.Problems != nil {
 		in, out := &in.Problems, &out.Problems

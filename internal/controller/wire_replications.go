@@ -1,3 +1,8 @@
 package controller
 
-func wireReplications(*Parts) error { return nil }
+import "keyferry.dev/keyferry/internal/sink/replications"
+
+func wireReplications(parts *Parts) error {
+	replications.Register(parts.Env, parts.Copies)
+	return nil
+}

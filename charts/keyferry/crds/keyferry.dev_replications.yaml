@@ -327,6 +327,25 @@ spec:
                 maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
+              source:
+                description: Source is that of the last spec that parsed. While the
+                  spec doesn't, that source's copies stay as they are.
+                properties:
+                  kind:
+                    default: Secret
+                    description: Kind is Secret or ConfigMap.
+                    enum:
+                    - Secret
+                    - ConfigMap
+                    type: string
+                  name:
+                    description: Name is the object's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
             type: object
         required:
         - spec
