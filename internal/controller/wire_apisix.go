@@ -1,3 +1,5 @@
 package controller
 
-func wireAPISIX(*Parts) error { return nil }
+import "keyferry.dev/keyferry/internal/sink/apisix"
+
+func wireAPISIX(parts *Parts) error { return apisix.Register(parts.Env, parts.Settings.Config.APISIX) }

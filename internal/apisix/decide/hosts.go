@@ -3,6 +3,8 @@ package decide
 import (
 	"fmt"
 	"slices"
+
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // claims says who has each host. APISIX would store a second object for a host, and serve either.
@@ -53,7 +55,7 @@ func (p *planner) claim() claims {
 
 // namespaceOf returns the namespace that an object serves, or nothing for a stranger's.
 func (p *planner) namespaceOf(id string) string {
-	if w := p.wantAt[id]; w != nil && w.hasObject {
+	if w := p.wantAt[id]; w != nil && w.Exists {
 		return w.Referrer.Namespace
 	}
 	if adopter := p.adopters[id]; adopter != nil {
@@ -69,13 +71,13 @@ func (c claims) award(w *want) {
 		won := winner != nil && winner.Referrer.Namespace == w.Referrer.Namespace
 		switch {
 		case c.strangers[host] != "":
-			w.note(Conflict, fmt.Sprintf("host %s is held by SSL object %s, which is not this keyferry's; delete that, or set adopt: true if ingress controller 1.8 made it", host, c.strangers[host]))
+			w.note(route.Conflict, fmt.Sprintf("host %s is held by SSL object %s, which is not this keyferry's; delete that, or set adopt: true if ingress controller 1.8 made it", host, c.strangers[host]))
 		case !won && winner != nil:
-			w.note(Conflict, fmt.Sprintf("host %s is held by namespace %s", host, winner.Referrer.Namespace))
+			w.note(route.Conflict, fmt.Sprintf("host %s is held by namespace %s", host, winner.Referrer.Namespace))
 		case !won:
-			w.note(Conflict, fmt.Sprintf("host %s is held by namespace %s", host, c.held[host][0]))
+			w.note(route.Conflict, fmt.Sprintf("host %s is held by namespace %s", host, c.held[host][0]))
 		case winner.Secret != w.Secret || winner.Material.CA != w.Material.CA:
-			w.Warnings = append(w.Warnings, Warning{Ambiguous, fmt.Sprintf("%s asks for host %s with another Secret or client CA, and the gateway may serve either", winner.Referrer, host)})
+			w.Warnings = append(w.Warnings, route.Problem{State: route.Conflict, Reason: fmt.Sprintf("%s asks for host %s with another Secret or client CA, and the gateway may serve either", winner.Referrer, host)})
 		}
 		if won {
 			w.Material.Hosts = append(w.Material.Hosts, host)

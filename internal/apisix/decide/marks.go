@@ -143,3 +143,14 @@ func ourLabels(labels map[string]string) map[string]string {
 	maps.DeleteFunc(ours, func(key, _ string) bool { return !isOurLabel(key) })
 	return ours
 }
+
+// Referrers returns those that the owner's objects were made for.
+func (o Owner) Referrers(objects map[string]admin.SSL) []Referrer {
+	var referrers []Referrer
+	for _, ssl := range objects {
+		if found, ours := o.read(ssl); ours {
+			referrers = append(referrers, found.referrer)
+		}
+	}
+	return referrers
+}

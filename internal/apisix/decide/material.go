@@ -9,6 +9,7 @@ import (
 
 	"keyferry.dev/keyferry/internal/apisix/admin"
 	"keyferry.dev/keyferry/internal/apisix/certs"
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // Access is whether a referrer may use a Secret.
@@ -19,12 +20,21 @@ const (
 	// Unknown: grants or the Secret can't be read.
 	Unknown Access = iota
 	Denied
-	// Absent: there is no grant, and no Secret that could give its consent.
+	// Absent: there is no grant, and the Secret is missing or its annotations don't parse.
 	Absent
 	// Granted: by a ReferenceGrant, or none is needed.
 	Granted
 	// Annotated: by keyferry.dev/allow alone.
 	Annotated
+)
+
+// Part is what a Secret is used for.
+type Part int
+
+// The parts of an SSL object.
+const (
+	PairPart Part = iota
+	CAPart
 )
 
 // Content is what a Secret holds, checked both as a pair and as a CA.
@@ -36,6 +46,13 @@ type Content struct {
 	Pair           *certs.Pair
 	CA             string
 	BadPair, BadCA error
+}
+
+func (c Content) flaw(part Part) error {
+	if part == CAPart {
+		return c.BadCA
+	}
+	return c.BadPair
 }
 
 // Check reads a Secret's data.
@@ -61,14 +78,14 @@ func (w *World) gather(step *Step, request Request) {
 	var material Material
 	var content Content
 	var ok bool
-	if content, material.PairUse, ok = w.fetch(step, request.Secret, last.PairUse, func(c Content) error { return c.BadPair }); !ok {
+	if content, material.PairUse, ok = w.fetch(step, request.Secret, last.PairUse, PairPart); !ok {
 		return
 	}
 	if material.Pair = content.Pair; content.Pair == nil {
 		material.Pair = last.Pair
 	}
 	if request.Client != nil {
-		if content, material.CAUse, ok = w.fetch(step, request.Client.CASecret, last.CAUse, func(c Content) error { return c.BadCA }); !ok {
+		if content, material.CAUse, ok = w.fetch(step, request.Client.CASecret, last.CAUse, CAPart); !ok {
 			return
 		}
 		if material.CA = content.CA; content.CA == "" {
@@ -79,35 +96,35 @@ func (w *World) gather(step *Step, request Request) {
 }
 
 // fetch returns a Secret's content, or notes the problem and reports whether the last good content may stand in.
-func (w *World) fetch(step *Step, secret types.NamespacedName, last Use, flaw func(Content) error) (Content, Use, bool) {
-	access := w.Access(step.Referrer, secret)
+func (w *World) fetch(step *Step, secret types.NamespacedName, last Use, part Part) (Content, Use, bool) {
+	access := w.Access(step.Referrer, secret, part)
 	switch access {
 	case Unknown:
-		step.note(Failed, fmt.Sprintf("can't tell whether Secret %s may be used: it or the ReferenceGrants can't be read", secret))
+		step.note(route.Failed, fmt.Sprintf("can't tell whether Secret %s may be used: it or the ReferenceGrants can't be read", secret))
 	case Denied, Absent:
 		// One message for both, so that nobody learns which Secrets another namespace has.
-		step.note(Refused, fmt.Sprintf("Secret %s is missing or may not be used from namespace %s: that needs a ReferenceGrant in %s, or keyferry.dev/allow on the Secret",
+		step.note(route.Refused, fmt.Sprintf("Secret %s is missing or may not be used from namespace %s: that needs a ReferenceGrant in %s, or keyferry.dev/allow on the Secret",
 			secret, step.Referrer.Namespace, secret.Namespace))
 	default:
-		switch content := w.Content(secret); {
+		switch content := w.Content(secret, access); {
 		case content.Unreadable != nil:
-			step.note(Failed, fmt.Sprintf("can't read Secret %s: %v", secret, content.Unreadable))
+			step.note(route.Failed, content.Unreadable.Error())
 		case content.Missing:
-			step.note(Invalid, fmt.Sprintf("Secret %s does not exist", secret))
-		case flaw(content) != nil:
-			step.note(Invalid, fmt.Sprintf("Secret %s can't be used: %v", secret, flaw(content)))
+			step.note(route.Invalid, fmt.Sprintf("Secret %s does not exist", secret))
+		case content.flaw(part) != nil:
+			step.note(route.Invalid, fmt.Sprintf("Secret %s can't be used: %v", secret, content.flaw(part)))
 		default:
 			return content, Use{secret, access == Annotated}, true
 		}
 	}
-	return Content{}, last, last.Secret == secret && !w.revoked(step.Referrer, last)
+	return Content{}, last, last.Secret == secret && !w.revoked(step.Referrer, last, part)
 }
 
-func (w *World) revoked(referrer Referrer, use Use) bool {
+func (w *World) revoked(referrer Referrer, use Use, part Part) bool {
 	if use.Secret.Name == "" {
 		return false
 	}
-	access := w.Access(referrer, use.Secret)
+	access := w.Access(referrer, use.Secret, part)
 	return access == Denied || (access == Absent && !use.ByAnnotation)
 }
 

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"keyferry.dev/keyferry/internal/apisix/admin"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // World is all that one gateway's plan depends on.
@@ -20,9 +22,10 @@ type World struct {
 
 	Requests []Request
 	// Doubt says why a referrer might exist though Requests lacks it, or nothing.
-	Doubt   func(Referrer) string
-	Access  func(Referrer, types.NamespacedName) Access
-	Content func(types.NamespacedName) Content
+	Doubt  func(Referrer) string
+	Access func(Referrer, types.NamespacedName, Part) Access
+	// Content is asked only about a Secret that may be used.
+	Content func(types.NamespacedName, Access) Content
 
 	// Objects, Rewritten and LastGood are by id.
 	Objects map[string]admin.SSL
@@ -38,33 +41,25 @@ type Step struct {
 	Secret   types.NamespacedName
 
 	// State is what holds once the action is done, and Reason says why if that isn't Synced.
-	State    State
-	Reason   string
-	Warnings []Warning
+	State  route.State
+	Reason string
+	// Warnings are about an object that is served all the same.
+	Warnings []route.Problem
 
-	Action Action
+	Action plan.Action
 	// SSL is to be uploaded, with Material's key, unless the action is None or Delete.
 	SSL      admin.SSL
 	Material Material
-	// Replaces are objects to delete once SSL is in place.
+	// InPlace says that the gateway has SSL already, and Replaces are objects to delete once it does.
+	InPlace  bool
 	Replaces []string
-	// Asked is false for an object that no referrer asks for.
-	Asked bool
+	// Asked says that a referrer asks for the object, and Exists that the gateway has it.
+	Asked, Exists bool
 }
 
-// Warning is something wrong with a certificate that is served all the same.
-type Warning struct{ Reason, Message string }
-
-// The reasons of warnings.
-const (
-	Expiry    = "CertificateExpiry"
-	Uncovered = "HostNotCovered"
-	Ambiguous = "HostAmbiguous"
-)
-
 // note records a step's first problem.
-func (s *Step) note(state State, reason string) {
-	if s.State == Synced {
+func (s *Step) note(state route.State, reason string) {
+	if s.State == route.Synced {
 		s.State, s.Reason = state, reason
 	}
 }
@@ -72,10 +67,9 @@ func (s *Step) note(state State, reason string) {
 // want is a request on its way to becoming a step.
 type want struct {
 	Step
-	request   Request
-	hosts     []string
-	hasObject bool
-	adopts    []string
+	request Request
+	hosts   []string
+	adopts  []string
 }
 
 type planner struct {
@@ -127,16 +121,16 @@ func Plan(world *World) []Step {
 
 func (p *planner) add(request Request) {
 	id := p.Owner.ID(request.Referrer, request.Secret)
-	w := &want{Step: Step{ID: id, Referrer: request.Referrer, Secret: request.Secret, State: Synced, Action: None, Asked: true}, request: request, hosts: request.Hosts()}
+	w := &want{Step: Step{ID: id, Referrer: request.Referrer, Secret: request.Secret, State: route.Synced, Action: plan.None, Asked: true}, request: request, hosts: request.Hosts()}
 	p.wants, p.wantAt[id], p.wantsOf[w.Referrer] = append(p.wants, w), w, append(p.wantsOf[w.Referrer], w)
 
 	// Only keyferry comes up with this id, so an object there that lost its labels has drifted.
 	existing, exists := p.Objects[id]
-	w.hasObject = exists && !p.Owner.isAnothers(existing)
+	w.Exists = exists && !p.Owner.isAnothers(existing)
 	if flaw := request.flaw(w.hosts); flaw != "" {
-		w.note(Invalid, flaw)
-	} else if exists && !w.hasObject {
-		w.note(Conflict, fmt.Sprintf("SSL object %s belongs to another entry or instance on the same gateway", id))
+		w.note(route.Invalid, flaw)
+	} else if exists && !w.Exists {
+		w.note(route.Conflict, fmt.Sprintf("SSL object %s belongs to another entry or instance on the same gateway", id))
 	} else {
 		p.gather(&w.Step, request)
 	}
@@ -144,12 +138,12 @@ func (p *planner) add(request Request) {
 
 // freeze leaves an object as it is, unless the right to what it holds is gone.
 func (p *planner) freeze(w *want) {
-	if !w.hasObject {
+	if !w.Exists {
 		return
 	}
 	found, ours := p.marked[w.ID]
-	if ours && (p.revoked(w.Referrer, found.pair) || p.revoked(w.Referrer, found.ca)) {
-		w.Action = Delete
+	if ours && (p.revoked(w.Referrer, found.pair, PairPart) || p.revoked(w.Referrer, found.ca, CAPart)) {
+		w.Action = plan.Delete
 	} else {
 		w.Reason += lastGoodStays
 	}
@@ -159,32 +153,33 @@ const lastGoodStays = "; the last good certificate stays in service"
 
 func (p *planner) serve(w *want) {
 	if len(w.Material.Hosts) == 0 {
-		if w.hasObject {
-			w.Action = Delete
+		if w.Exists {
+			w.Action = plan.Delete
 		}
 		return
 	}
-	if w.State != Synced && w.State != Conflict {
+	if w.State != route.Synced && w.State != route.Conflict {
 		w.Reason += lastGoodStays
 	}
 	pair := w.Material.Pair
 	if dates := pair.Validity(p.Now); dates != "" {
-		w.Warnings = append(w.Warnings, Warning{Expiry, fmt.Sprintf("the certificate from Secret %s %s", w.Secret, dates)})
+		w.Warnings = append(w.Warnings, route.Problem{State: route.Invalid, Reason: fmt.Sprintf("the certificate from Secret %s %s", w.Secret, dates)})
 	}
 	if hosts := pair.Uncovered(w.Material.Hosts); len(hosts) > 0 {
-		w.Warnings = append(w.Warnings, Warning{Uncovered, fmt.Sprintf("the certificate from Secret %s doesn't cover %s", w.Secret, strings.Join(hosts[:min(len(hosts), 5)], ", "))})
+		w.Warnings = append(w.Warnings, route.Problem{State: route.Invalid, Reason: fmt.Sprintf("the certificate from Secret %s doesn't cover %s", w.Secret, strings.Join(hosts[:min(len(hosts), 5)], ", "))})
 	}
 
 	w.SSL = p.build(&w.Step, w.request)
 	w.Replaces = slices.DeleteFunc(w.adopts, func(id string) bool { return !covers(w.SSL.SNIs, p.Objects[id].Hosts()) })
 	existing := p.Objects[w.ID]
+	w.InPlace = w.Exists && !p.Rewritten[w.ID] && !drifted(w.SSL, existing)
 	switch {
 	case len(w.Replaces) > 0:
-		w.Action = Adopt
-	case !w.hasObject:
-		w.Action = Create
-	case p.Rewritten[w.ID] || drifted(w.SSL, existing):
-		w.Action = Update
+		w.Action = plan.Adopt
+	case !w.Exists:
+		w.Action = plan.Create
+	case !w.InPlace:
+		w.Action = plan.Update
 	}
 	for key, value := range existing.Labels {
 		if !isOurLabel(key) && value != "" {
@@ -199,13 +194,13 @@ func covers(hosts, others []string) bool {
 
 // withdraw decides on an object that nothing asks for.
 func (p *planner) withdraw(id string, found marks) Step {
-	step := Step{ID: id, Referrer: found.referrer, Secret: found.pair.Secret, State: Synced, Action: None}
+	step := Step{ID: id, Referrer: found.referrer, Secret: found.pair.Secret, State: route.Synced, Action: plan.None, Exists: true}
 	if found.gateway != p.Owner.Gateway {
-		step.note(Orphaned, fmt.Sprintf("SSL object %s was made for the entry %q, which is no longer configured; delete it by hand", id, found.gateway))
+		step.note(route.Orphaned, fmt.Sprintf("SSL object %s was made for the entry %q, which is no longer configured; delete it by hand", id, found.gateway))
 	} else if doubt := p.Doubt(found.referrer); doubt != "" {
-		step.note(Failed, doubt+lastGoodStays)
+		step.note(route.Failed, doubt+lastGoodStays)
 	} else if !p.awaitsSuccessor(id, found.referrer) {
-		step.Action = Delete
+		step.Action = plan.Delete
 	}
 	return step
 }
@@ -214,7 +209,7 @@ func (p *planner) withdraw(id string, found marks) Step {
 func (p *planner) awaitsSuccessor(id string, referrer Referrer) bool {
 	for _, host := range p.Objects[id].Hosts() {
 		asks := func(w *want) bool { return slices.Contains(w.hosts, host) }
-		serves := func(w *want) bool { return w.hasObject && slices.Contains(p.Objects[w.ID].Hosts(), host) }
+		serves := func(w *want) bool { return w.Exists && slices.Contains(p.Objects[w.ID].Hosts(), host) }
 		if slices.ContainsFunc(p.wantsOf[referrer], asks) && !slices.ContainsFunc(p.wantsOf[referrer], serves) {
 			return true
 		}

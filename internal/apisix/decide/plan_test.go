@@ -14,6 +14,7 @@ import (
 
 	"keyferry.dev/keyferry/internal/apisix/admin"
 	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/plan"
 )
 
 // scene is a world that tests edit and settle.
@@ -31,13 +32,13 @@ func newScene(t *testing.T) *scene {
 		Owner: Owner{Instance: "default", Gateway: "main"}, Now: time.Now(),
 		Objects: map[string]admin.SSL{}, LastGood: map[string]Material{},
 		Doubt: func(Referrer) string { return s.doubt },
-		Access: func(r Referrer, secret types.NamespacedName) Access {
+		Access: func(r Referrer, secret types.NamespacedName, _ Part) Access {
 			if r.Namespace == secret.Namespace {
 				return Granted
 			}
 			return s.access[secret.String()]
 		},
-		Content: func(secret types.NamespacedName) Content {
+		Content: func(secret types.NamespacedName, _ Access) Content {
 			if content, ok := s.secrets[secret.String()]; ok {
 				return content
 			}
@@ -97,10 +98,10 @@ func (s *scene) settle() {
 		acted := false
 		for _, step := range Plan(&s.World) {
 			s.LastGood[step.ID] = step.Material
-			acted = acted || step.Action != None
-			if step.Action == Delete {
+			acted = acted || step.Action != plan.None
+			if step.Action == plan.Delete {
 				delete(s.Objects, step.ID)
-			} else if step.Action != None {
+			} else if step.Action != plan.None {
 				s.Objects[step.ID] = step.SSL
 			}
 			delete(s.Rewritten, step.ID)
@@ -122,7 +123,7 @@ func summary(steps []Step) string {
 	for _, step := range steps {
 		words := slices.Concat([]string{step.Referrer.Namespace + "/" + step.Referrer.Name, string(step.State), string(step.Action)}, step.SSL.SNIs, step.Replaces)
 		for _, warning := range step.Warnings {
-			words = append(words, warning.Reason)
+			words = append(words, "!"+regexp.MustCompile("expired|cover|either").FindString(warning.Reason))
 		}
 		lines = append(lines, strings.Join(words, " "))
 	}
@@ -171,7 +172,7 @@ func TestSecrets(t *testing.T) {
 			delete(s.secrets, "a/ca")
 			s.issue("a/tls")
 		}, "a/web Invalid update x.test"},
-		"warnings don't stop an upload": {func(s *scene) { s.ask("a/web", "a/tls", "x.org"); s.Now = s.Now.AddDate(2, 0, 0) }, "a/web Synced create x.org CertificateExpiry HostNotCovered"},
+		"warnings don't stop an upload": {func(s *scene) { s.ask("a/web", "a/tls", "x.org"); s.Now = s.Now.AddDate(2, 0, 0) }, "a/web Synced create x.org !expired !cover"},
 
 		"no grant":                   {func(s *scene) { s.access["infra/tls"] = Denied; s.ask("a/web", "infra/tls", "x.test") }, "a/web Refused none"},
 		"a revoked grant":            {grantThen(Granted, Denied), "a/web Refused delete"},
@@ -277,7 +278,7 @@ func TestHosts(t *testing.T) {
 		}, "a/web Invalid none; b/web Conflict none"},
 		"a host is free once it's gone": {func(s *scene) { s.served("a/tls"); s.Requests = nil; s.ask("b/web", "b/tls", "x.test") }, "b/web Conflict none; a/web Synced delete"},
 		"a namespace may share":         {func(s *scene) { s.served("a/tls"); s.ask("a/api", "a/tls", "x.test") }, "a/web Synced none x.test; a/api Synced create x.test"},
-		"but is warned if it disagrees": {func(s *scene) { s.served("a/tls"); s.issue("a/new"); s.ask("a/api", "a/new", "x.test") }, "a/web Synced none x.test; a/api Synced create x.test HostAmbiguous"},
+		"but is warned if it disagrees": {func(s *scene) { s.served("a/tls"); s.issue("a/new"); s.ask("a/api", "a/new", "x.test") }, "a/web Synced none x.test; a/api Synced create x.test !either"},
 		"a wildcard is another host":    {func(s *scene) { s.served("a/tls"); s.ask("b/web", "b/tls", "*.test") }, "a/web Synced none x.test; b/web Synced create *.test"},
 		"a stranger holds":              {func(s *scene) { stranger(s); s.ask("a/web", "a/tls", "x.test") }, "a/web Conflict none"},
 		"unless it is disabled": {func(s *scene) {

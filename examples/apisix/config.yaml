@@ -1,0 +1,6 @@
+# For keyferry controller --config.
+apisix:
+  - name: main
+    adminURL: http://apisix-admin.apisix:9180
+    adminKeySecret: {namespace: apisix, name: admin, key: key}
+    ingressClass: apisix

@@ -1,0 +1,92 @@
+package apisix
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
+	"keyferry.dev/keyferry/internal/sink"
+)
+
+// replanAfter lets the writes of a bulk rotation share a few plans.
+const replanAfter = 100 * time.Millisecond
+
+func (g *gateway) objectRef(id string) object.Ref {
+	return object.Ref{Kind: destinationKind, Name: g.Name + "/" + id}
+}
+
+// decideObject turns one entry of the plan into a step.
+func (g *gateway) decideObject(_ context.Context, _ *cluster.Reader, key object.Ref) sink.Step {
+	id := strings.TrimPrefix(key.Name, g.Name+"/")
+	g.mu.Lock()
+	e, done := g.entries[id], g.mirror.writtenSince(id, g.plannedAt)
+	g.mu.Unlock()
+	if e == nil {
+		return sink.Step{}
+	}
+
+	var step sink.Step
+	report := func(d plan.Delivery) { step.Deliveries = append(step.Deliveries, d) }
+	fine := plan.Delivery{Source: secretRef(e.Secret), Destination: key, Via: g.via(), Subject: e.subject, State: route.Synced, Action: plan.None}
+	if e.State != route.Synced {
+		report(fine.Stopped(&route.Problem{State: e.State, Reason: e.Reason}))
+	}
+	switch {
+	case e.Action == plan.None || done:
+		if e.State == route.Synced && e.Action != plan.Delete {
+			report(fine)
+		}
+	case e.outage != "":
+		report(fine.Stopped(&route.Problem{State: route.Failed, Reason: e.outage}))
+	case e.waits:
+		fine.State = route.Pending
+		report(fine)
+	default:
+		report(fine.Doing(e.Action, e.motive()))
+		step.Act = func(ctx context.Context) error { return g.carryOut(ctx, e) }
+		if step.Withdraws = e.Action == plan.Delete; !step.Withdraws {
+			step.Goal = fmt.Sprint(e.SSL.Cert, e.Material.CA, e.SSL.SNIs, e.subject.Generation)
+		}
+	}
+	for _, warning := range e.Warnings {
+		// It has no destination, since that has what was asked for.
+		fine.Destination = object.Ref{}
+		report(fine.Stopped(&warning))
+	}
+	return step
+}
+
+func (e *entry) motive() string {
+	switch {
+	case e.Action == plan.Adopt:
+		return "it replaces the ingress controller's SSL object " + strings.Join(e.Replaces, ", ")
+	case e.Action != plan.Delete:
+		return "for " + e.Referrer.String()
+	case e.Asked:
+		return e.Referrer.String() + " may no longer have it"
+	}
+	return e.Referrer.String() + " no longer asks for it"
+}
+
+func (g *gateway) carryOut(ctx context.Context, e *entry) error {
+	defer g.inputs.AddAfter(replanAfter, g.ref())
+	if e.Action == plan.Delete {
+		return g.mirror.delete(ctx, e.ID)
+	}
+	// Once ours is in place, the next plan has the old objects deleted. So there is no gap, even across a crash.
+	if !e.InPlace {
+		return g.mirror.put(ctx, e.SSL, e.Material.Pair.Key)
+	}
+	for _, id := range e.Replaces {
+		if err := g.mirror.delete(ctx, id); err != nil {
+			return err
+		}
+	}
+	g.mirror.touch(e.ID)
+	return nil
+}

@@ -1,0 +1,187 @@
+package apisix
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"keyferry.dev/keyferry/internal/apisix/decide"
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
+	"keyferry.dev/keyferry/internal/sink"
+)
+
+// The kinds of the keys that follow a Secret. Its data is fetched only once its metadata, or a grant, has allowed that.
+const (
+	metadataOf = "metadata of Secret"
+	dataOf     = "data of Secret"
+)
+
+// secrets holds the Secrets that the last plan asked about. Each is a queue item, so
+// that they are fetched side by side, and checked once for each change and not for each plan.
+type secrets struct {
+	mu sync.Mutex
+	// A reading is nil until its key has been decided.
+	readings map[object.Ref]*reading
+}
+
+type reading struct {
+	// secret is nil if it is missing or there is an error.
+	secret *route.Object
+	err    error
+	// whole is its checked data, and offered the part that keyferry.dev/allow gives out.
+	whole, offered decide.Content
+}
+
+func secretRef(address types.NamespacedName) object.Ref {
+	return object.Ref{Kind: object.Secret, Namespace: address.Namespace, Name: address.Name}
+}
+
+func (g *gateway) decideSecret(ctx context.Context, r *cluster.Reader, key object.Ref) sink.Step {
+	s := &g.secrets
+	s.mu.Lock()
+	_, wanted := s.readings[key]
+	s.mu.Unlock()
+	if !wanted {
+		return sink.Step{}
+	}
+	secret, err := g.env.Objects.Find(ctx, r, object.Ref{Kind: object.Secret, Namespace: key.Namespace, Name: key.Name})
+	if secret != nil && key.Kind == dataOf {
+		secret, err = g.env.Objects.Data(ctx, r, secret)
+	}
+	if errors.Is(err, cluster.ErrStale) || ctx.Err() != nil {
+		return sink.Step{Keep: true}
+	}
+	read := &reading{secret: secret, err: err}
+	if key.Kind == dataOf {
+		read.check()
+	}
+	s.mu.Lock()
+	if _, wanted := s.readings[key]; wanted {
+		s.readings[key] = read
+	}
+	s.mu.Unlock()
+	g.replan()
+	return sink.Step{Keep: true}
+}
+
+func (r *reading) check() {
+	if r.secret == nil {
+		r.whole = decide.Content{Missing: r.err == nil, Unreadable: r.err}
+		r.offered = r.whole
+		return
+	}
+	r.whole = checkKeys(r.secret, nil)
+	r.offered = r.whole
+	for _, offer := range r.secret.Offers {
+		if offer.Via == route.ViaAnnotation && offer.Keys != nil {
+			r.offered = checkKeys(r.secret, offer.Keys)
+		}
+	}
+}
+
+func checkKeys(secret *route.Object, keys []route.KeyMapping) decide.Content {
+	values, err := plan.Deliverable(&secret.Object, keys, object.Secret)
+	if err != nil {
+		return decide.Content{BadPair: err, BadCA: err}
+	}
+	data := map[string][]byte{}
+	for _, value := range values {
+		data[value.Key] = value.Data
+	}
+	return decide.Check(data)
+}
+
+// lookups is one plan's view of the Secrets.
+type lookups struct {
+	*gateway
+	reader   *cluster.Reader
+	readings map[object.Ref]*reading
+	asked    map[object.Ref]bool
+	// incomplete is set if the plan asked about a Secret that hasn't been read yet.
+	incomplete bool
+}
+
+func (g *gateway) newLookups(r *cluster.Reader) *lookups {
+	g.secrets.mu.Lock()
+	defer g.secrets.mu.Unlock()
+	return &lookups{gateway: g, reader: r, readings: maps.Clone(g.secrets.readings), asked: map[object.Ref]bool{}}
+}
+
+var errNotRead = errors.New("it has not been read yet")
+
+func (l *lookups) read(kind string, address types.NamespacedName) *reading {
+	key := object.Ref{Kind: kind, Namespace: address.Namespace, Name: address.Name}
+	l.asked[key] = true
+	if read := l.readings[key]; read != nil {
+		return read
+	}
+	l.incomplete = true
+	unread := &reading{err: errNotRead}
+	unread.check()
+	return unread
+}
+
+// finish starts to follow the Secrets that were asked about, and lets go of the others.
+func (l *lookups) finish() {
+	var changed []object.Ref
+	l.secrets.mu.Lock()
+	readings := make(map[object.Ref]*reading, len(l.asked))
+	for key := range l.asked {
+		read, followed := l.secrets.readings[key]
+		if readings[key] = read; !followed {
+			changed = append(changed, key)
+		}
+	}
+	for key := range l.secrets.readings {
+		if !l.asked[key] {
+			changed = append(changed, key)
+		}
+	}
+	l.secrets.readings = readings
+	l.secrets.mu.Unlock()
+	l.inputs.Add(changed...)
+}
+
+func (l *lookups) content(address types.NamespacedName, access decide.Access) decide.Content {
+	if access == decide.Annotated {
+		return l.read(dataOf, address).offered
+	}
+	return l.read(dataOf, address).whole
+}
+
+func (l *lookups) access(from decide.Referrer, address types.NamespacedName, part decide.Part) decide.Access {
+	if from.Namespace == address.Namespace || l.CrossNamespace == "allow" {
+		return decide.Granted
+	}
+	granted, grantsErr := l.grants.Permit(l.reader, schema.GroupKind{Group: apisixGroup, Kind: from.Kind}, from.Namespace, secretRef(address))
+	if granted {
+		return decide.Granted
+	}
+	read := l.read(metadataOf, address)
+	namespace, namespaceErr := l.env.Namespaces.Find(l.reader, from.Namespace)
+	switch {
+	case read.err != nil || namespaceErr != nil || namespace == nil:
+		return decide.Unknown
+	case read.secret != nil && gives(read.secret.OfferTo(route.ViaAnnotation, namespace), part):
+		return decide.Annotated
+	case grantsErr != nil:
+		return decide.Unknown
+	case read.secret == nil || len(read.secret.Problems) > 0:
+		return decide.Absent
+	}
+	return decide.Denied
+}
+
+// gives reports whether an offer covers a use: one whose keys leave out the private key is good for a CA alone.
+func gives(offer *route.Offer, part decide.Part) bool {
+	isKey := func(key route.KeyMapping) bool { return key.To == "tls.key" || key.To == "key" }
+	return offer != nil && (part == decide.CAPart || offer.Keys == nil || slices.ContainsFunc(offer.Keys, isKey))
+}
