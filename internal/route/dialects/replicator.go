@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"keyferry.dev/keyferry/internal/object"
 	"keyferry.dev/keyferry/internal/route"
 )
@@ -22,8 +24,8 @@ const (
 	replicatedFromVersion        = replicatorPrefix + "replicated-from-version"
 	replicatedKeys               = replicatorPrefix + "replicated-keys"
 
-	// matchedBy records the selector that a copy was pushed by. It tells a namespace that
-	// stopped matching, whose copy goes, from a selector that was edited, whose copies stay.
+	// matchedBy records what a copy was pushed by. It tells a namespace that stopped
+	// matching, whose copy goes, from an annotation that was edited, whose copies stay.
 	matchedBy = "replicator.keyferry.dev/matched-by"
 )
 
@@ -102,27 +104,18 @@ func readReplicatorOffer(o *object.Object, asks *route.Asks) {
 }
 
 func readReplicatorPushes(o *object.Object, asks *route.Asks) {
-	shape := route.Shape{Merge: true, Labels: allLabels, Stamp: stampReplicator}
-	if has(o, stripLabels) {
-		shape.Labels = route.Patterns{}
-	}
 	named := readGoPatterns(o, replicateTo, asks)
 	if has(o, replicateTo) {
-		asks.Pushes = append(asks.Pushes, push(viaReplicator, o, named.matches, shape))
+		asks.Pushes = append(asks.Pushes, push(viaReplicator, o, named.matches, replicatorShape(o, "replicate-to")))
 	}
 	if value, ok := o.Annotations[replicateToMatching]; ok {
 		if selector, err := parseSelector(value); err != nil {
 			asks.Problems = append(asks.Problems, invalid(replicateToMatching, "%v", err)...)
 		} else {
-			shape.Stamp = func(source *object.Object, keys []string) (labels, annotations map[string]string) {
-				labels, annotations = stampReplicator(source, keys)
-				annotations[matchedBy] = selector.String()
-				return labels, annotations
-			}
 			onlySelected := func(namespace *route.Namespace) bool {
 				return selector.Matches(namespace.Labels) && !named.matches(namespace)
 			}
-			asks.Pushes = append(asks.Pushes, push(viaReplicator, o, onlySelected, shape))
+			asks.Pushes = append(asks.Pushes, push(viaReplicator, o, onlySelected, replicatorShape(o, bySelector(selector))))
 		}
 	}
 	if asks.Pushes != nil && o.Annotations[keepOwnerReferences] == "true" {
@@ -130,6 +123,21 @@ func readReplicatorPushes(o *object.Object, asks *route.Asks) {
 			"it is ignored, because an owner in another namespace gets a copy garbage collected; remove the annotation")...)
 	}
 }
+
+func replicatorShape(source *object.Object, by string) route.Shape {
+	shape := route.Shape{Merge: true, Labels: allLabels}
+	if has(source, stripLabels) {
+		shape.Labels = route.Patterns{}
+	}
+	shape.Stamp = func(source *object.Object, keys []string) (labels, annotations map[string]string) {
+		labels, annotations = stampReplicator(source, keys)
+		annotations[matchedBy] = by
+		return labels, annotations
+	}
+	return shape
+}
+
+func bySelector(selector labels.Selector) string { return "replicate-to-matching=" + selector.String() }
 
 func readGoPatterns(o *object.Object, key string, asks *route.Asks) goPatterns {
 	patterns, err := parseGoPatterns(o.Annotations[key])
@@ -160,7 +168,7 @@ func replicatorLeaves(held, source *route.Object) bool {
 	}
 	value, selects := source.Annotations[replicateToMatching]
 	selector, err := parseSelector(value)
-	return !selects || err != nil || !has(&held.Object, matchedBy) || held.Annotations[matchedBy] != selector.String()
+	return !selects || err != nil || held.Annotations[matchedBy] != bySelector(selector)
 }
 
 // Unserved returns the problem with a Role, RoleBinding or ServiceAccount that asks

@@ -1,0 +1,185 @@
+package dialects
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+type meta = map[string]string
+
+var namespaces = []*route.Namespace{
+	{Name: "dev", Labels: meta{"env": "dev"}},
+	{Name: "dev-2", Labels: meta{"env": "dev", "tier": "web"}},
+	{Name: "kube-system"},
+	{Name: "my-dev", Labels: meta{"env": ""}},
+	{Name: "prod", Labels: meta{"env": "prod", "tier": "api"}},
+}
+
+const all = "dev dev-2 kube-system my-dev prod"
+
+// here is the object under test, and there its namesake elsewhere.
+var (
+	here  = object.Ref{Kind: object.Secret, Namespace: "here", Name: "db"}
+	there = object.Ref{Kind: object.Secret, Namespace: "there", Name: "db"}
+)
+
+func secret(annotations, labels meta) *object.Object {
+	return &object.Object{Ref: here, UID: "uid-1", Version: "1", Annotations: annotations, Labels: labels}
+}
+
+// reading is Asks in a form to compare. Problems and Notes hold the last part of each key at fault.
+type reading struct {
+	Pushes, Offers, Pull, Legacy, Problems, Notes string
+}
+
+func matched(to route.Matcher) []string {
+	var names []string
+	for _, namespace := range namespaces {
+		if to(namespace) {
+			names = append(names, namespace.Name)
+		}
+	}
+	return names
+}
+
+func summarise(asks *route.Asks) reading {
+	keys := func(problems []route.Problem) string {
+		var keys []string
+		for _, problem := range problems {
+			key, _, _ := strings.Cut(problem.Reason, ":")
+			keys = append(keys, key[strings.LastIndex(key, "/")+1:])
+		}
+		return strings.Join(keys, " ")
+	}
+	var pushed, offered []string
+	for _, push := range asks.Pushes {
+		pushed = append(pushed, matched(push.To)...)
+	}
+	for _, offer := range asks.Offers {
+		offered = append(offered, matched(offer.To)...)
+	}
+	slices.Sort(pushed)
+	r := reading{Pushes: strings.Join(pushed, " "), Offers: strings.Join(offered, " "), Problems: keys(asks.Problems), Notes: keys(asks.Notes)}
+	if asks.Pull != nil {
+		if r.Pull = asks.Pull.Source.Address(); asks.Pull.Problem != nil {
+			r.Pull = "stopped"
+		}
+	}
+	if legacy := asks.Legacy; legacy != nil {
+		r.Legacy = strings.Join(strings.Fields(strings.Join([]string{legacy.Via, legacy.Source.Address(), string(legacy.UID), strings.Join(legacy.Keys, ",")}, " ")), " ")
+	}
+	return r
+}
+
+type readCase struct {
+	name                string
+	annotations, labels meta
+	want                reading
+}
+
+// checkReadings also checks that every reading is free of keyferry's own dialect's complaints.
+func checkReadings(t *testing.T, dialect route.Dialect, cases []readCase) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			read := route.Dialects{route.Annotations, dialect}.Read(*secret(c.annotations, c.labels))
+			if diff := cmp.Diff(c.want, summarise(read.Asks)); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+// marked returns an object as keyferry leaves it after delivering from there.
+func marked(dialect route.Dialect, filled bool, annotations meta) *route.Object {
+	o := secret(meta{}, meta{})
+	maps.Copy(o.Annotations, annotations)
+	o.Mark(object.Marks{Source: there, Instance: "default", Via: []string{dialect.Name}, Filled: filled})
+	return route.Dialects{dialect}.Read(*o)
+}
+
+var pushingEverywhere = map[string]meta{
+	"reflector":     {reflectionAllowed: "true", reflectionAutoEnabled: "true"},
+	"replicator":    {replicateTo: "*"},
+	"kubed":         {kubedSync: ""},
+	"konfig-syncer": {konfigSync: ""},
+}
+
+func TestStampsDoNotChangeWithTheSourcesVersion(t *testing.T) {
+	for name, dialect := range All {
+		source := secret(pushingEverywhere[name], nil)
+		stamp := dialect.Read(source).Pushes[0].Stamp
+		labels, annotations := stamp(source, []string{"a"})
+		source.Version = "2"
+		labelsLater, annotationsLater := stamp(source, []string{"a"})
+		if len(annotations) == 0 || !maps.Equal(labels, labelsLater) || !maps.Equal(annotations, annotationsLater) {
+			t.Errorf("%s stamps %v %v, then %v %v", name, labels, annotations, labelsLater, annotationsLater)
+		}
+	}
+}
+
+func TestACloneIsNoSourceEvenWhileItsOwnDialectIsOff(t *testing.T) {
+	clones := map[string]*object.Object{
+		"kubed":         secret(meta{}, meta{kubedOriginNamespace: "there", kubedOriginName: "db"}),
+		"konfig-syncer": secret(meta{konfigMetadata: `{"namespace":"there","name":"db"}`}, nil),
+	}
+	for maker, clone := range clones {
+		for name, dialect := range All {
+			if name == maker {
+				continue
+			}
+			inheriting := *clone
+			inheriting.Annotations = maps.Clone(clone.Annotations)
+			maps.Copy(inheriting.Annotations, pushingEverywhere[name])
+			if asks := dialect.Read(&inheriting); summarise(&asks) != (reading{}) {
+				t.Errorf("to %s, a copy of %s's asks for %+v", name, maker, summarise(&asks))
+			}
+		}
+	}
+}
+
+func TestClonesGetNoClaimOfOwnership(t *testing.T) {
+	for key, want := range map[string]bool{
+		"team": true, "app.kubernetes.io/name": true, "app.kubernetes.io/instance": true,
+		"app.kubernetes.io/managed-by": false, "argocd.argoproj.io/instance": false, "applyset.kubernetes.io/part-of": false,
+	} {
+		if clonedMetadata.Labels.Matches(key) != want {
+			t.Errorf("label %s is carried: %v", key, !want)
+		}
+	}
+	for key, want := range map[string]bool{
+		"reloader.stakater.com/match": true, "argocd.argoproj.io/compare-options": true,
+		"meta.helm.sh/release-name": false, "argocd.argoproj.io/tracking-id": false,
+	} {
+		if clonedMetadata.Annotations.Matches(key) != want {
+			t.Errorf("annotation %s is carried: %v", key, !want)
+		}
+	}
+}
+
+var unrelated = secret(meta{"meta.helm.sh/release-name": "shop", "owner": "team"}, meta{"app": "shop"})
+
+func TestReadingAnUnrelatedObjectAllocatesNothing(t *testing.T) {
+	for name, dialect := range All {
+		if allocations := testing.AllocsPerRun(10, func() { dialect.Read(unrelated) }); allocations > 0 {
+			t.Errorf("%s allocates %v times", name, allocations)
+		}
+	}
+}
+
+func BenchmarkReadUnrelatedObject(b *testing.B) {
+	for name, dialect := range All {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				dialect.Read(unrelated)
+			}
+		})
+	}
+}
