@@ -1,0 +1,35 @@
+package references
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+func TestExamples(t *testing.T) {
+	w := newWorld(t)
+	config, err := os.ReadFile(controlplane.RepoPath("examples/gateways/config.yaml"))
+	w.Must(err)
+	w.ApplyFile("examples/gateways/gateway.yaml")
+	w.ApplyFile("examples/gateways/ingress.yaml")
+	w.secrets(one, "certs/wildcard", "blog/blog-tls")
+	k := w.start(string(config))
+	w.AwaitSecret("cilium-secrets/certs-wildcard", one)
+	w.AwaitSecret("edge-secrets/blog-blog-tls", one)
+	k.AwaitDeliveries("Synced", 3)
+}
+
+func TestBadConfigExitsTwoAndNamesTheField(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	if err := os.WriteFile(path, []byte(ciliumWith("defaultSecrets: a/b")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	result := testkit.Run(t, "", "controller", "--config", path, "--kubeconfig", filepath.Join(t.TempDir(), "none"))
+	if result.Status != 2 || !strings.Contains(result.Stderr, "references[0].defaultSecrets (line 1): unknown field; did you mean defaultSecret?") {
+		t.Errorf("exit status %d: %s", result.Status, result.Stderr)
+	}
+}
