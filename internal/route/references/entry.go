@@ -128,6 +128,7 @@ func (e *Entry) DefaultRoutes() (routes []route.Route) {
 
 func (e *Entry) route(subject object.Subject, u use) route.Route {
 	r := route.Route{Via: e.Via, Subject: subject, Source: u.source, Destination: e.At(u.name), Shape: e.shape}
+	r.TextOnly = u.source.Kind == object.ConfigMap
 	if u.naming == joined {
 		r.Problem = checkJoined(u.name, u.source)
 	}
