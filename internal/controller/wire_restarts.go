@@ -1,3 +1,10 @@
 package controller
 
-func wireRestarts(*Parts) error { return nil }
+import "keyferry.dev/keyferry/internal/sink/restarts"
+
+func wireRestarts(parts *Parts) error {
+	if !parts.Settings.RestartWorkloads {
+		return nil
+	}
+	return restarts.Register(parts.Env, restarts.Reloader(parts.Settings.Speaks(restarts.ViaReloader)))
+}

@@ -1,0 +1,134 @@
+// Package restarts rolls the workloads that ask for it when a Secret or ConfigMap that they consume changes.
+package restarts
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+	"keyferry.dev/keyferry/internal/sink"
+)
+
+// requestTimeout is longer than the 30 s that the server gives an admission webhook.
+const requestTimeout = 35 * time.Second
+
+type roller struct {
+	env    *sink.Env
+	apps   rest.Interface
+	tables map[string]*cluster.Table[*workload]
+	queue  sink.Queue
+	pacer  pacer
+	// lastSeen holds each workload's latest baseline. See recall.
+	lastSeen sync.Map
+}
+
+// Register serves keyferry's own annotation, and the dialects.
+func Register(env *sink.Env, dialects ...Dialect) error {
+	apps, err := env.Cluster.REST(appsv1.SchemeGroupVersion)
+	if err != nil {
+		return err
+	}
+	s := &roller{env: env, apps: apps, tables: map[string]*cluster.Table[*workload]{}, pacer: pacer{waiting: map[object.Ref]*waiter{}}}
+	s.queue = env.Register(sink.Sink{Name: "restarts", Decide: s.decide})
+	watch(s, dialects, "Deployment", func(api *appsv1.Deployment) manifest {
+		return manifest{meta: &api.ObjectMeta, template: &api.Spec.Template}
+	})
+	watch(s, dialects, "StatefulSet", func(api *appsv1.StatefulSet) manifest {
+		return manifest{meta: &api.ObjectMeta, template: &api.Spec.Template}
+	})
+	watch(s, dialects, "DaemonSet", func(api *appsv1.DaemonSet) manifest {
+		return manifest{meta: &api.ObjectMeta, template: &api.Spec.Template}
+	})
+	env.Objects.OnChange(s.objectChanged)
+	env.Go(s.giveTurns)
+	return nil
+}
+
+func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
+
+func watch[W any](s *roller, dialects []Dialect, kind string, view func(*W) manifest) {
+	table := cluster.NewTable(s.env.Cluster, cluster.Spec[W, *workload]{
+		Kind: cluster.Kind{Group: appsv1.GroupName, Name: kind, Versions: []string{"v1"}, Resource: resourceOf(kind)},
+		Project: func(api *W) (*workload, bool) {
+			m := view(api)
+			m.kind = kind
+			w := readWorkload(m, dialects)
+			return w, w != nil
+		},
+		// Workloads with patterns are filed under their namespace.
+		Index: func(w *workload) []string {
+			if len(w.patterns) == 0 {
+				return nil
+			}
+			return []string{w.subject.Namespace}
+		},
+	})
+	table.OnChange(func(change cluster.Change[*workload]) {
+		if !change.Had {
+			s.queue.Add(change.New.subject.Ref)
+		}
+	})
+	s.tables[kind] = table
+}
+
+// objectChanged brings a new object to the patterns that match it.
+func (s *roller) objectChanged(change cluster.Change[*route.Object]) {
+	if change.Had {
+		return
+	}
+	for _, table := range s.tables {
+		for _, w := range table.Lookup(nil, change.Key.Namespace) {
+			if slices.ContainsFunc(w.patterns, func(p pattern) bool { return p.matches(change.New.Ref) }) {
+				s.queue.Add(w.subject.Ref)
+			}
+		}
+	}
+}
+
+func (s *roller) giveTurns(ctx context.Context) {
+	ticker := s.env.Clock.NewTicker(turnEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C():
+			if ref, ok := s.pacer.nextTurn(s.env.Clock.Now()); ok {
+				s.queue.Add(ref)
+			}
+		}
+	}
+}
+
+// patch sets the baseline, or removes it if that is nil, together with any annotations of the pod template.
+// It names no version, so that a busy workload can't starve it, and it touches nobody else's field.
+func (s *roller) patch(ctx context.Context, w *workload, baseline *string, template map[string]string) error {
+	type fields = map[string]any
+	patch := fields{"metadata": fields{"uid": w.subject.UID, "annotations": fields{markBaseline: baseline}}}
+	if template != nil {
+		patch["spec"] = fields{"template": fields{"metadata": fields{"annotations": template}}}
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	written, err := s.apps.Patch(types.MergePatchType).Namespace(w.subject.Namespace).Resource(resourceOf(w.subject.Kind)).Name(w.subject.Name).
+		Param("fieldManager", "keyferry").MaxRetries(0).Body(body).Do(ctx).Get()
+	if err != nil {
+		return cluster.Routine(cluster.Plain(err))
+	}
+	s.tables[w.subject.Kind].Wrote(written)
+	return nil
+}

@@ -1,0 +1,123 @@
+package restarts
+
+import (
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keyferry.dev/keyferry/internal/object"
+)
+
+// use is one way in which a workload depends on a Secret or ConfigMap of its namespace.
+type use struct {
+	object object.Ref
+	via    string
+	// key is the one that the pod names, if any. With whole, a change of any key counts.
+	key   string
+	whole bool
+	// required is set if no pod can start without it.
+	required bool
+	// rollsOnArrival is set if its first appearance is a change, because pods run without it.
+	rollsOnArrival bool
+	// fleeting is set if it is forgotten once it is gone, so that a pattern's baseline doesn't grow for ever.
+	fleeting bool
+	// onlyWith and unless name annotations of the object that must, or must not, be "true".
+	onlyWith, unless string
+}
+
+// entry names the use's fingerprint in a baseline.
+func (u use) entry() string {
+	name := u.object.Kind + "/" + u.object.Name
+	if u.whole {
+		return name
+	}
+	return name + "/" + u.key
+}
+
+func (u use) applies(o *object.Object) bool {
+	return (u.onlyWith == "" || o.Annotations[u.onlyWith] == "true") && (u.unless == "" || o.Annotations[u.unless] != "true")
+}
+
+// pattern is a use of each object, of the use's kind, whose name matches.
+type pattern struct {
+	use
+	names  *regexp.Regexp
+	except []string
+	// spellsName is set if it was surely meant as one name, whose dots happen to match anything.
+	spellsName bool
+}
+
+func (p *pattern) matches(ref object.Ref) bool {
+	return ref.Kind == p.object.Kind && ref.Namespace == p.object.Namespace && p.names.MatchString(ref.Name) && !slices.Contains(p.except, ref.Name)
+}
+
+// references lists what a pod refers to. Volumes that no container mounts count only with unmounted.
+func references(namespace string, pod *corev1.PodSpec, unmounted bool) []use {
+	var uses []use
+	add := func(kind, name string, optional *bool, items ...corev1.KeyToPath) {
+		if !object.ValidAddress(namespace, name) {
+			return
+		}
+		u := use{object: object.Ref{Kind: kind, Namespace: namespace, Name: name}, whole: len(items) == 0, required: optional == nil || !*optional}
+		if u.whole {
+			uses = append(uses, u)
+		}
+		for _, item := range items {
+			u.key = item.Key
+			uses = append(uses, u)
+		}
+	}
+
+	mounted := map[string]bool{}
+	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range containers {
+			for _, env := range containers[i].Env {
+				if env.ValueFrom == nil {
+					continue
+				}
+				if ref := env.ValueFrom.SecretKeyRef; ref != nil {
+					add(object.Secret, ref.Name, ref.Optional, corev1.KeyToPath{Key: ref.Key})
+				}
+				if ref := env.ValueFrom.ConfigMapKeyRef; ref != nil {
+					add(object.ConfigMap, ref.Name, ref.Optional, corev1.KeyToPath{Key: ref.Key})
+				}
+			}
+			for _, from := range containers[i].EnvFrom {
+				if ref := from.SecretRef; ref != nil {
+					add(object.Secret, ref.Name, ref.Optional)
+				}
+				if ref := from.ConfigMapRef; ref != nil {
+					add(object.ConfigMap, ref.Name, ref.Optional)
+				}
+			}
+			for _, mount := range containers[i].VolumeMounts {
+				mounted[mount.Name] = true
+			}
+		}
+	}
+
+	for _, volume := range pod.Volumes {
+		if !mounted[volume.Name] && !unmounted {
+			continue
+		}
+		if ref := volume.Secret; ref != nil {
+			add(object.Secret, ref.SecretName, ref.Optional, ref.Items...)
+		}
+		if ref := volume.ConfigMap; ref != nil {
+			add(object.ConfigMap, ref.Name, ref.Optional, ref.Items...)
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if ref := source.Secret; ref != nil {
+				add(object.Secret, ref.Name, ref.Optional, ref.Items...)
+			}
+			if ref := source.ConfigMap; ref != nil {
+				add(object.ConfigMap, ref.Name, ref.Optional, ref.Items...)
+			}
+		}
+	}
+	return uses
+}

@@ -1,0 +1,172 @@
+// Package restarts tests workload restarts against a real API server.
+package restarts
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"keyferry.dev/keyferry/internal/controller"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+const (
+	baselineKey = "keyferry.dev/fingerprints"
+	stampKey    = "keyferry.dev/restart-stamp"
+	namespace   = "shop"
+	// turn is the time between two rolls.
+	turn = 500 * time.Millisecond
+)
+
+var asks = testkit.Map{"keyferry.dev/restart": "true"}
+
+func password(value string) testkit.Map { return testkit.Map{"password": value} }
+
+// rig is a controller whose clock stands still, so that nothing rolls until a test lets time pass.
+type rig struct {
+	*testkit.Cluster
+	k     *testkit.Controller
+	clock *clocktesting.FakeClock
+}
+
+func start(c *testkit.Cluster, flags ...string) *rig {
+	c.T.Helper()
+	c.Namespaces(namespace)
+	g := &rig{Cluster: c, clock: clocktesting.NewFakeClock(time.Now())}
+	g.k = c.StartController(testkit.Setup{
+		Flags: append(flags, "--restart-workloads"), Rights: []string{"restarts"},
+		Tune: func(o *controller.Options) { o.Outside.Clock = g.clock },
+	})
+	return g
+}
+
+func envFrom(secrets ...string) string {
+	for i, name := range secrets {
+		secrets[i] = fmt.Sprintf("{secretRef: {name: %s}}", name)
+	}
+	return "envFrom: [" + strings.Join(secrets, ", ") + "]"
+}
+
+// split reads "Kind/name". A bare name is a Deployment's.
+func split(workload string) (kind, name string) {
+	if kind, name, ok := strings.Cut(workload, "/"); ok {
+		return kind, name
+	}
+	return "Deployment", workload
+}
+
+// put applies a workload. Container and pod are further fields of each, in YAML's flow style.
+func (g *rig) put(workload string, annotations testkit.Map, container string, pod ...string) {
+	g.T.Helper()
+	kind, name := split(workload)
+	meta, err := json.Marshal(testkit.Meta(namespace+"/"+name, annotations))
+	g.Must(err)
+	g.Apply(`apiVersion: apps/v1
+kind: %s
+metadata: %s
+spec:
+  selector: {matchLabels: {app: %[3]s}}
+  template:
+    metadata: {labels: {app: %[3]s}}
+    spec: {containers: [{name: app, image: registry.example.com/app, %[4]s}], %[5]s}`, kind, meta, name, container, strings.Join(pod, ", "))
+}
+
+// add is put, and waits until the workload has a baseline.
+func (g *rig) add(workload string, annotations testkit.Map, container string, pod ...string) {
+	g.T.Helper()
+	g.put(workload, annotations, container, pod...)
+	g.awaitBaseline(workload, "")
+}
+
+func (g *rig) awaitBaseline(workload, holding string) {
+	g.T.Helper()
+	g.Await(workload+"'s baseline with "+holding, func() bool { text := g.baseline(workload); return text != "" && strings.Contains(text, holding) })
+}
+
+func resource(kind string) schema.GroupVersionResource {
+	return appsv1.SchemeGroupVersion.WithResource(strings.ToLower(kind) + "s")
+}
+
+func (g *rig) client(workload string) (dynamic.ResourceInterface, string) {
+	kind, name := split(workload)
+	return g.Dynamic.Resource(resource(kind)).Namespace(namespace), name
+}
+
+func (g *rig) get(workload string) *unstructured.Unstructured {
+	g.T.Helper()
+	client, name := g.client(workload)
+	live, err := client.Get(g.T.Context(), name, metav1.GetOptions{})
+	g.Must(err)
+	return live
+}
+
+func (g *rig) patch(workload, patch string, args ...any) {
+	g.T.Helper()
+	client, name := g.client(workload)
+	_, err := client.Patch(g.T.Context(), name, types.MergePatchType, fmt.Appendf(nil, patch, args...), metav1.PatchOptions{})
+	g.Must(err)
+}
+
+func (g *rig) baseline(workload string) string { return g.get(workload).GetAnnotations()[baselineKey] }
+
+func (g *rig) template(workload string) testkit.Map {
+	annotations, _, _ := unstructured.NestedStringMap(g.get(workload).Object, "spec", "template", "metadata", "annotations")
+	return annotations
+}
+
+func (g *rig) stamp(workload string) string { return g.template(workload)[stampKey] }
+
+// awaitRolls lets time pass until each workload has a new stamp, and demands one write for each.
+// It goes with a change that was made while time stood still.
+func (g *rig) awaitRolls(workloads ...string) {
+	g.T.Helper()
+	before := map[string]string{}
+	for _, workload := range workloads {
+		before[workload] = g.stamp(workload)
+	}
+	g.k.Proxy.Forget()
+	for _, workload := range workloads {
+		g.Await(workload+" to roll", func() bool {
+			g.clock.Step(5 * time.Second)
+			return g.stamp(workload) != before[workload]
+		})
+	}
+	g.k.AwaitIdle()
+	if writes := g.workloadWrites(); len(writes) != len(workloads) {
+		g.T.Fatalf("rolling %v took the writes %v", workloads, writes)
+	}
+}
+
+func (g *rig) workloadWrites() []testkit.Request {
+	return g.k.Proxy.Requests(func(r testkit.Request) bool { return r.IsWrite() && strings.HasPrefix(r.Path, "/apis/apps/") })
+}
+
+// owesNothing shows that no roll is waiting for its turn, and that a restart of keyferry writes to no workload.
+func (g *rig) owesNothing() {
+	g.T.Helper()
+	g.k.Restart(nil)
+	if pending, writes := g.k.Metric("keyferry_deliveries", `state="Pending"`), g.workloadWrites(); pending > 0 || len(writes) > 0 {
+		g.T.Fatalf("after a restart, %v deliveries are pending, and it wrote %v", pending, writes)
+	}
+}
+
+func (g *rig) neverRolled(workloads ...string) {
+	g.T.Helper()
+	for _, workload := range workloads {
+		if template := g.template(workload); len(template) > 0 {
+			g.T.Errorf("%s rolled: its pod template has %v", workload, template)
+		}
+	}
+}

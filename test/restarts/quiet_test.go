@@ -1,0 +1,183 @@
+package restarts
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+// startWithApp has one Deployment, app, that consumes Secret db.
+func startWithApp(c *testkit.Cluster) *rig {
+	g := start(c)
+	c.CreateSecret("shop/db", nil, password("0"))
+	g.add("app", asks, envFrom("db"))
+	g.awaitBaseline("app", "Secret/db")
+	return g
+}
+
+func TestDowntime(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	g.k.Restart(func() {
+		c.SetData("shop/db", password("1"))
+		c.SetData("shop/db", password("2"))
+	})
+	g.awaitRolls("app")
+
+	stamp, baseline := g.stamp("app"), g.baseline("app")
+	g.k.Restart(func() {
+		c.DeleteSecret(controlplane.Home + "/keyferry-default-key")
+		c.SetData("shop/db", password("3"))
+	})
+	g.owesNothing()
+	if g.stamp("app") != stamp || g.baseline("app") == baseline {
+		t.Error("losing the key must give a new baseline, and no roll")
+	}
+	c.SetData("shop/db", password("4"))
+	g.awaitRolls("app")
+}
+
+func TestMissingObjects(t *testing.T) {
+	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+		g := start(c)
+		c.CreateSecret("shop/db", nil, password("0"))
+		c.CreateSecret("shop/other", nil, password("0"))
+		g.add("app", asks, "envFrom: [{secretRef: {name: db}}, {secretRef: {name: other}}, {secretRef: {name: extra, optional: true}}]")
+		g.k.AwaitDeliveries("Synced", 2)
+
+		c.DeleteSecret("shop/db")
+		c.AwaitEvent("shop/app", "Pending", "Secret shop/db does not exist")
+		c.SetData("shop/other", password("1"))
+		c.AwaitEvent("shop/app", "Pending", "the restart waits")
+		g.clock.Step(time.Hour)
+		g.k.Restart(func() { c.SetData("shop/other", password("0")) })
+		c.CreateSecret("shop/db", nil, password("0"))
+		g.k.AwaitDeliveries("Synced", 2)
+		g.neverRolled("app")
+
+		c.DeleteSecret("shop/db")
+		g.k.AwaitDeliveries("Pending", 1)
+		c.CreateSecret("shop/db", nil, password("1"))
+		g.awaitRolls("app")
+
+		c.CreateSecret("shop/extra", nil, password("0"))
+		g.awaitRolls("app")
+		c.DeleteSecret("shop/extra")
+		g.owesNothing()
+	})
+}
+
+func TestAnUnreadableObjectFreezes(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	baseline := g.baseline("app")
+	g.k.Proxy.Fail(func(r testkit.Request) int {
+		if strings.HasSuffix(r.Path, "/secrets/db") {
+			return http.StatusForbidden
+		}
+		return 0
+	})
+	c.SetData("shop/db", password("1"))
+	c.AwaitEvent("shop/app", "Failed", "Secret shop/db can't be read")
+	if g.baseline("app") != baseline {
+		t.Error("the baseline changed")
+	}
+	g.k.Proxy.Heal()
+	g.awaitRolls("app")
+}
+
+func TestGitOpsTools(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	first := g.baseline("app")
+	c.SetData("shop/db", password("1"))
+	g.awaitRolls("app")
+	second, stamp := g.baseline("app"), g.stamp("app")
+
+	g.patch("app", `{"metadata":{"annotations":{%q:%q}}}`, baselineKey, first)
+	g.awaitBaseline("app", second)
+	if g.stamp("app") != stamp {
+		t.Error("an old baseline rolled it again")
+	}
+
+	strip := func() {
+		g.patch("app", `{"metadata":{"annotations":{%q:null}},"spec":{"template":{"metadata":{"annotations":null}}}}`, baselineKey)
+	}
+	strip()
+	g.awaitBaseline("app", second)
+	g.k.Restart(strip)
+	g.owesNothing()
+	g.neverRolled("app")
+
+	// One sync both changes the Secret and replaces the workload.
+	strip()
+	c.SetData("shop/db", password("2"))
+	g.awaitBaseline("app", second)
+	g.awaitRolls("app")
+}
+
+func TestTheWorkloadsOwnEditsRollNothing(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	c.CreateSecret("shop/other", nil, password("0"))
+	g.put("app", asks, envFrom("db", "other"))
+	g.awaitBaseline("app", "Secret/other")
+	g.put("app", asks, "env: [{name: P, valueFrom: {secretKeyRef: {name: db, key: password}}}]")
+	g.awaitBaseline("app", "Secret/db/password")
+
+	g.put("app", nil, envFrom("db"))
+	c.Await("the baseline to go", func() bool { return g.baseline("app") == "" })
+	c.SetData("shop/db", password("1"))
+	g.add("app", asks, envFrom("db"))
+	g.owesNothing()
+	g.neverRolled("app")
+}
+
+func TestAMisspeltKeyIsInvalidAndFreezes(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	g.put("app", testkit.Map{"keyferry.dev/restrat": "true"}, envFrom("db"))
+	c.AwaitEvent("shop/app", "Invalid", "keyferry.dev/restrat", "did you mean keyferry.dev/restart")
+	c.SetData("shop/db", password("1"))
+	g.owesNothing()
+	g.neverRolled("app")
+	g.put("app", asks, envFrom("db"))
+	g.awaitRolls("app")
+}
+
+func TestAnotherInstancesWorkloadIsLeftAlone(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	other := start(c, "--instance=second")
+	c.AwaitEvent("shop/app", "Conflict", `instance "default"`)
+	c.SetData("shop/db", password("1"))
+	g.awaitRolls("app")
+	other.owesNothing()
+}
+
+func TestJobsAreLeftAloneAndAllIsOffByDefault(t *testing.T) {
+	c := testkit.New(t)
+	g := startWithApp(c)
+	c.Apply(`
+apiVersion: batch/v1
+kind: CronJob
+metadata: {namespace: shop, name: nightly, annotations: {keyferry.dev/restart: "true"}}
+spec:
+  schedule: "@daily"
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a, %s}]}}}}`, envFrom("db"))
+	reaches := func(group string) bool {
+		return len(g.k.Proxy.Requests(func(r testkit.Request) bool { return strings.HasPrefix(r.Path, "/apis/"+group+"/") })) > 0
+	}
+	g.k.Restart(func() { c.SetData("shop/db", password("1")) })
+	if !reaches("apps") || reaches("batch") {
+		t.Error("it must look at apps, and not at batch")
+	}
+	g.k.Setup.Flags = nil
+	if g.k.Restart(nil); reaches("apps") {
+		t.Error("without --restart-workloads, it looks at workloads")
+	}
+}
