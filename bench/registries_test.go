@@ -1,0 +1,62 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	clocktesting "k8s.io/utils/clock/testing"
+
+	wiring "keyferry.dev/keyferry/internal/controller"
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+	"keyferry.dev/keyferry/internal/testkit/azure"
+)
+
+// BenchmarkPullBindings counts calls to a double of Azure. The controller runs
+// inside this process, because the real binary would dial the real metadata service.
+func BenchmarkPullBindings(b *testing.B) {
+	const bindings, namespaces, server = 500, 50, "example.azurecr.io"
+	c := testkit.NewPrivate(b, controlplane.Options{})
+	clock := clocktesting.NewFakeClock(time.Now())
+	cloud := azure.New(b, clock)
+	identity := cloud.NewManagedIdentity()
+	cloud.NewRegistry(server, identity)
+
+	c.ApplyFile("charts/keyferry/crds/keyferry.dev_pullbindings.yaml")
+	for i := range namespaces {
+		c.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: team-%d}}", i)
+		c.Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: team-%d, name: default}}", i)
+	}
+	c.Must(inParallel(8, bindings, func(i int) error {
+		return c.Plane.Apply(b.Context(), fmt.Appendf(nil, `
+apiVersion: keyferry.dev/v1alpha1
+kind: PullBinding
+metadata: {namespace: team-%d, name: app-%d}
+spec: {acr: {server: %s, scope: "repository:app-%[2]d:pull", managedIdentity: {clientID: %[4]q}}}`, i%namespaces, i, server, identity.ClientID))
+	}))
+
+	k := c.StartController(testkit.Setup{
+		Rights: []string{"pull-bindings"},
+		Config: fmt.Sprintf("registries: {acr: {managedIdentities: [{clientID: %q, namespaces: [team-*], servers: [%s]}]}}", identity.ClientID, server),
+		Tune: func(o *wiring.Options) {
+			o.Outside = wiring.Outside{Clock: clock, CloudTransport: cloud.Client.Transport}
+		},
+	})
+	// Each binding has two deliveries: its Secret, and the entry on its ServiceAccount.
+	k.AwaitDeliveries("Synced", 2*bindings)
+	atMost(b, fmt.Sprintf("%d bindings on one identity: Entra tokens fetched", bindings), float64(cloud.Count(azure.Metadata)), 1, "")
+	atMost(b, "  exchanges at the registry", float64(cloud.Count(azure.Exchange)), 1, "")
+	atMost(b, "  scoped tokens for each binding", float64(cloud.Count(azure.Narrow))/bindings, 1, "")
+
+	clock.Step(azure.AccessLife / 2)
+	c.Await("every token to be refreshed", func() bool {
+		return k.Metric("keyferry_pull_token_soonest_expiry_timestamp_seconds") == float64(clock.Now().Add(azure.AccessLife).Unix())
+	})
+	atMost(b, "  Entra tokens fetched in all, after every token's refresh", float64(cloud.Count(azure.Metadata)), 1, "")
+
+	k.AwaitIdle()
+	calls := cloud.Count()
+	k.Restart(nil)
+	atMost(b, "  calls to Azure after a restart", float64(cloud.Count()-calls), 0, "")
+}
