@@ -52,6 +52,8 @@ type Cluster struct {
 	snapshot bool
 	// changed is signalled when any watch's health changes.
 	changed signal
+	// suspicion is signalled when a watch has gone quiet.
+	suspicion signal
 }
 
 // table is what a Cluster needs of a Table of any type.

@@ -125,6 +125,7 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 	quietAfter := x.table.cluster.QuietAfter
 	quiet, proven := time.NewTimer(quietAfter), time.After(provenAfter)
 	defer quiet.Stop()
+	suspected := x.table.cluster.suspicion.wait()
 	for {
 		select {
 		case <-stop:
@@ -136,7 +137,15 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 		case <-quiet.C:
 			x.table.cluster.watchEvents.WithLabelValues(x.table.kind.Name, "quiet").Inc()
 			x.failed(ctx, errQuiet)
+			x.table.cluster.suspicion.fire()
 			return
+		case <-suspected:
+			// What silenced one watch may have silenced this one. Were it trusted meanwhile,
+			// a new value could go to a namespace whose revocation we haven't heard of.
+			if suspected = nil; !listing {
+				x.table.setStatus(x.feed, errCatchingUp)
+				return
+			}
 		case event, open := <-inner.ResultChan():
 			if !open {
 				if proven != nil {

@@ -43,6 +43,7 @@ func wireSelfChecks(p *Parts) {
 	// With a Role for each namespace one is easily forgotten, and would otherwise show only at the next rotation.
 	rights := p.Register(sink.Sink{Name: "rights", Workers: 4, Decide: func(ctx context.Context, r *cluster.Reader, namespace object.Ref) sink.Step {
 		if err := checkRights(ctx, p.Cluster, namespace.Name); err != nil {
+			p.Log.Warn("a right is missing", "error", err.Error())
 			r.Poll()
 			return sink.Doubt(own, err)
 		}

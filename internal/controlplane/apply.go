@@ -33,7 +33,7 @@ func (p *Plane) Delete(ctx context.Context, manifests []byte) error {
 }
 
 func (p *Plane) eachObject(ctx context.Context, manifests []byte, do func(dynamic.ResourceInterface, *unstructured.Unstructured) error) error {
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(manifests), 4096)
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifests))
 	for {
 		object := &unstructured.Unstructured{}
 		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {

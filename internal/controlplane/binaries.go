@@ -3,7 +3,6 @@ package controlplane
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -158,17 +157,4 @@ func Keyferry(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("building keyferry: %w\n%s", err, out)
 	}
 	return path, nil
-}
-
-// ModuleDir returns where a Go module that keyferry depends on is unpacked, downloading it if need be.
-func ModuleDir(ctx context.Context, module string) (string, error) {
-	download := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
-	download.Dir = RepoPath(".")
-	output, err := download.Output()
-	if err != nil {
-		return "", fmt.Errorf("downloading %s: %w\n%s", module, err, output)
-	}
-	var downloaded struct{ Dir string }
-	err = json.Unmarshal(output, &downloaded)
-	return downloaded.Dir, err
 }

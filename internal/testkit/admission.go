@@ -5,6 +5,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keyferry.dev/keyferry/internal/controlplane"
 )
 
 // ForbidSecrets gives a namespace the ResourceQuota no-secrets, and waits until it refuses new ones.
@@ -26,4 +28,29 @@ func (c *Cluster) TrySecret(namespace string) error {
 	probe := &corev1.Secret{ObjectMeta: Meta("probe", nil), Data: Bytes(Map{"password": "probe"})}
 	_, err := c.Client.CoreV1().Secrets(namespace).Create(c.T.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
+}
+
+// Throttle puts a user's writes into a priority level of so many shares that refuses what doesn't fit, and waits until that holds.
+func (c *Cluster) Throttle(user *controlplane.User, shares int) {
+	c.T.Helper()
+	c.Apply(`apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata: {name: %[1]s}
+spec:
+  type: Limited
+  limited: {nominalConcurrencyShares: %[3]d, borrowingLimitPercent: 0, limitResponse: {type: Reject}}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: %[1]s}
+spec:
+  matchingPrecedence: 500
+  priorityLevelConfiguration: {name: %[1]s}
+  rules:
+    - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: %[2]s, name: %[1]s}}]
+      resourceRules: [{verbs: [create, update, delete], apiGroups: [""], resources: [secrets], namespaces: ["*"]}]`, user.Name, controlplane.Home, shares)
+	c.Await("the FlowSchema to hold", func() bool {
+		schema, err := c.Client.FlowcontrolV1().FlowSchemas().Get(c.T.Context(), user.Name, metav1.GetOptions{})
+		return err == nil && len(schema.Status.Conditions) > 0 && schema.Status.Conditions[0].Status == "False"
+	})
 }

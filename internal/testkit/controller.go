@@ -33,6 +33,8 @@ type Setup struct {
 	Tune func(*controller.Options)
 	// Binary runs the real program, which can be killed, instead of the controller inside the test.
 	Binary bool
+	// Program, if set, is run in the real program's place.
+	Program string
 }
 
 // Controller is a controller under test. It holds only the shipped rights, and reaches the API server through Proxy.
@@ -114,8 +116,12 @@ func (k *Controller) Launch() {
 		args = append([]string{"--sweep-every=500ms"}, args...)
 	}
 	if k.Setup.Binary {
+		program := k.Setup.Program
+		if program == "" {
+			program = Binary(c.T)
+		}
 		var err error
-		k.Process, err = controlplane.StartProcess(k.Log, Binary(c.T), append([]string{"controller", "--log-level=debug", "--kubeconfig=" + c.KubeconfigFor(k.Proxy.Config)}, args...)...)
+		k.Process, err = controlplane.StartProcess(k.Log, program, append([]string{"controller", "--log-level=debug", "--kubeconfig=" + c.KubeconfigFor(k.Proxy.Config)}, args...)...)
 		c.Must(err)
 		k.stop = k.Process.Stop
 		return

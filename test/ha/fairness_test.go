@@ -1,0 +1,131 @@
+package ha
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+func teams(c *testkit.Cluster, count int) {
+	for i := range count {
+		c.Namespaces(fmt.Sprint("team-", i))
+	}
+}
+
+func TestSourceInConstantChangeStarvesNoOther(t *testing.T) {
+	const copies = 70
+	c := testkit.New(t)
+	teams(c, copies)
+	c.CreateSecret("infra/hot", kv{to: "team-*"}, one)
+	c.CreateSecret("infra/calm", kv{to: "team-*"}, one)
+	k := c.StartController(testkit.Setup{})
+
+	var changing sync.WaitGroup
+	var changes atomic.Int64
+	ctx, stop := context.WithCancel(t.Context())
+	defer changing.Wait()
+	defer stop()
+	changing.Go(func() {
+		for ticks := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			hot := &corev1.Secret{ObjectMeta: testkit.Meta("infra/hot", kv{to: "team-*"}), StringData: kv{"n": fmt.Sprint(changes.Add(1))}}
+			_, _ = c.Client.CoreV1().Secrets("infra").Update(ctx, hot, metav1.UpdateOptions{})
+		}
+	})
+	c.Await("the hot source to keep the controller busy", func() bool { return k.Metric("keyferry_writes_total", `action="update"`) > 2*copies })
+	c.SetData("infra/calm", two)
+	c.Namespaces("team-new")
+	for i := range copies {
+		c.AwaitSecret(fmt.Sprintf("team-%d/calm", i), two)
+	}
+	c.AwaitSecret("team-new/calm", two)
+	stop()
+	changing.Wait()
+	c.SetData("infra/hot", two)
+	c.AwaitSecret("team-0/hot", two)
+}
+
+func TestHangingWebhookStarvesNoOtherNamespace(t *testing.T) {
+	const sources = 80
+	c := testkit.New(t)
+	c.Namespaces("hung", "well")
+	var hanging atomic.Int64
+	released := make(chan struct{})
+	release := sync.OnceFunc(func() { close(released) })
+	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) != nil {
+			return
+		}
+		dryRun := *review.Request.DryRun
+		if !dryRun {
+			hanging.Add(1)
+			<-released
+		}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: !dryRun}
+		_ = json.NewEncoder(w).Encode(review)
+	}))
+	defer webhook.Close()
+	defer release()
+	c.Apply(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: hang}
+webhooks:
+  - name: hang.example.com
+    clientConfig: {url: %q, caBundle: %s}
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: hung}}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 30`, webhook.URL, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})))
+	c.Await("the webhook to be called", func() bool { return c.TrySecret("hung") != nil })
+
+	for i := range sources {
+		c.CreateSecret(fmt.Sprint("infra/s-", i), kv{to: "hung, well"}, one)
+	}
+	k := c.NewController(testkit.Setup{})
+	k.Launch()
+	k.AwaitDeliveries("Synced", sources)
+	if hanging.Load() == 0 || k.Metric("keyferry_writes_total", `result="error"`) > 0 {
+		t.Error("the other namespace was served only after the hanging requests had timed out")
+	}
+	release()
+	k.AwaitDeliveries("Synced", 2*sources)
+}
+
+func TestRealFlowSchemaSlowsKeyferryAndNobodyElse(t *testing.T) {
+	const copies = 60
+	c := testkit.NewPrivate(t, controlplane.Options{APIServerFlags: map[string]string{"max-requests-inflight": "40", "max-mutating-requests-inflight": "20"}})
+	teams(c, copies)
+	k := c.StartController(testkit.Setup{})
+	c.Throttle(k.User, 30)
+	other, err := c.Plane.NewController(t.Context())
+	c.Must(err)
+	neighbour := kubernetes.NewForConfigOrDie(other.Config).CoreV1().RESTClient()
+
+	c.CreateSecret("infra/db", kv{to: "team-*"}, one)
+	c.Await("every copy", func() bool {
+		if err := neighbour.Get().Namespace("infra").Resource("secrets").Name("db").MaxRetries(0).Do(t.Context()).Error(); err != nil {
+			t.Fatalf("another client was refused: %v", err)
+		}
+		return k.Metric("keyferry_deliveries", `state="Synced"`) == copies
+	})
+	if throttled := k.Metric("keyferry_writes_total", `result="throttled"`); throttled == 0 || throttled > 3*copies {
+		t.Errorf("%v writes were shed, want some, but no storm of retries", throttled)
+	}
+}
