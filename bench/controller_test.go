@@ -20,6 +20,8 @@ type launch struct {
 	flags  []string
 	config string
 	rights []string
+	// recorded puts a proxy that records its requests in place of the delay.
+	recorded bool
 }
 
 // controller is the real binary, holding the shipped rights.
@@ -27,6 +29,8 @@ type controller struct {
 	*controlplane.Process
 	// started is when the process was.
 	started time.Time
+	proxy   *testkit.Proxy
+	user    *controlplane.User
 
 	cluster *testkit.Cluster
 	address string
@@ -40,9 +44,14 @@ func startController(c *testkit.Cluster, l launch) *controller {
 	if l.delay == 0 {
 		l.delay = roundTrip
 	}
-	k := &controller{cluster: c, address: testkit.FreeAddress(c.T)}
+	k := &controller{user: user, cluster: c, address: testkit.FreeAddress(c.T)}
+	config := distant(c, user.Config, l.delay)
+	if l.recorded {
+		k.proxy = c.NewProxy(user.Config)
+		config = k.proxy.Config
+	}
 	args := append([]string{
-		"controller", "--kubeconfig=" + c.KubeconfigFor(distant(c, user.Config, l.delay)), "--home=" + controlplane.Home,
+		"controller", "--kubeconfig=" + c.KubeconfigFor(config), "--home=" + controlplane.Home,
 		"--trusted-namespaces=infra", "--metrics-bind-address=" + k.address, "--health-probe-bind-address=" + k.address,
 	}, l.flags...)
 	if l.config != "" {

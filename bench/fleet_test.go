@@ -1,0 +1,224 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+const secretSize = 4 << 10
+
+// fleet is a private cluster with namespaces team-0, team-1, …, and sources in infra.
+type fleet struct {
+	*testkit.Cluster
+	// admin has no delay. It writes the sources, and watches for the copies.
+	admin kubernetes.Interface
+	teams int
+	size  int
+	// serial makes each payload differ from the last.
+	serial int
+}
+
+func newFleet(b *testing.B, teams int) *fleet {
+	c := testkit.NewPrivate(b, controlplane.Options{})
+	f := &fleet{Cluster: c, admin: bareClient(c.Config), size: secretSize}
+	c.Namespaces("infra")
+	f.grow(teams)
+	return f
+}
+
+func team(i int) string { return fmt.Sprint("team-", i) }
+
+func (f *fleet) grow(teams int) {
+	f.Must(inParallel(32, teams-f.teams, func(i int) error { return f.createNamespace(team(f.teams+i), nil) }))
+	f.teams = teams
+}
+
+func (f *fleet) createNamespace(name string, labels testkit.Map) error {
+	_, err := f.admin.CoreV1().Namespaces().Create(f.T.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, metav1.CreateOptions{})
+	return err
+}
+
+func (f *fleet) nextPayload() map[string][]byte {
+	f.serial++
+	return map[string][]byte{"value": bytes.Repeat(fmt.Appendf(nil, "%08d", f.serial), (f.size-len("value"))/8+1)[:min(f.size, corev1.MaxSecretSize-len("value"))]}
+}
+
+type verb string
+
+const (
+	create verb = "create"
+	rotate verb = "rotate"
+	remove verb = "delete"
+)
+
+// write returns nil for a deletion.
+func write(ctx context.Context, client kubernetes.Interface, v verb, secret *corev1.Secret) (*corev1.Secret, error) {
+	secrets := client.CoreV1().Secrets(secret.Namespace)
+	switch v {
+	case create:
+		return secrets.Create(ctx, secret, metav1.CreateOptions{})
+	case rotate:
+		return secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	return nil, secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})
+}
+
+func (f *fleet) writeSource(v verb, name string, annotations testkit.Map, data map[string][]byte) error {
+	_, err := write(f.T.Context(), f.admin, v, &corev1.Secret{ObjectMeta: testkit.Meta("infra/"+name, annotations), Data: data})
+	return err
+}
+
+// until times a cause: from its start until a watch has seen so many Secrets outside infra get the data, or go if that is nil.
+// The watch is on one namespace, or on all if that is empty.
+func (f *fleet) until(namespace string, count int, data map[string][]byte, cause func() error) time.Duration {
+	f.T.Helper()
+	ctx, cancel := context.WithTimeout(f.T.Context(), 10*time.Minute)
+	defer cancel()
+	now, err := f.admin.CoreV1().Secrets("default").List(ctx, metav1.ListOptions{})
+	f.Must(err)
+	watcher, err := f.admin.CoreV1().Secrets(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion})
+	f.Must(err)
+	defer watcher.Stop()
+
+	var causing sync.WaitGroup
+	started := time.Now()
+	causing.Go(func() {
+		if err = cause(); err != nil {
+			cancel()
+		}
+	})
+	seen := map[string]bool{}
+	for event := range watcher.ResultChan() {
+		secret, ok := event.Object.(*corev1.Secret)
+		if ok && secret.Namespace != "infra" && (event.Type == watch.Deleted) == (data == nil) && (data == nil || bytes.Equal(secret.Data["value"], data["value"])) {
+			if seen[secret.Namespace+"/"+secret.Name] = true; len(seen) == count {
+				break
+			}
+		}
+	}
+	took := time.Since(started)
+	causing.Wait()
+	if f.Must(err); len(seen) < count {
+		f.T.Fatalf("the watch ended after %d of %d copies", len(seen), count)
+	}
+	return took
+}
+
+// requests returns the API server's own count of the requests so far, watches aside, for the kinds that keyferry reads and writes.
+func (f *fleet) requests(labels ...string) (count float64) {
+	text, err := f.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(f.T.Context())
+	f.Must(err)
+	var relevant strings.Builder
+	for line := range strings.Lines(string(text)) {
+		if strings.HasPrefix(line, "apiserver_request_total{") && !strings.Contains(line, `verb="WATCH"`) {
+			relevant.WriteString(line)
+		}
+	}
+	for _, resource := range []string{"secrets", "configmaps", "namespaces", "events", "serviceaccounts"} {
+		count += testkit.SumMetric(relevant.String(), "apiserver_request_total", append(labels, `,resource="`+resource+`"`)...)
+	}
+	return count
+}
+
+// bareWriter is the limit: it reads each source once, writes the copies that keyferry would, and decides nothing.
+type bareWriter struct {
+	*fleet
+	client     kubernetes.Interface
+	goroutines int
+	// versions spares the server the read that an update without one costs.
+	versions sync.Map
+}
+
+func (f *fleet) newBareWriter(delay time.Duration) *bareWriter {
+	// A ServiceAccount like keyferry's: the administrator skips authorization and fairness.
+	user, err := f.Plane.NewController(f.T.Context())
+	f.Must(err)
+	return &bareWriter{fleet: f, client: bareClient(distant(f.Cluster, user.Config, delay)), goroutines: 32}
+}
+
+func (w *bareWriter) readSource(name string) error {
+	_, err := w.client.CoreV1().Secrets("infra").Get(w.T.Context(), name, metav1.GetOptions{})
+	return err
+}
+
+func (w *bareWriter) writeCopy(v verb, namespace, name string, data map[string][]byte) error {
+	address := namespace + "/" + name
+	secret := &corev1.Secret{Data: data, ObjectMeta: testkit.Meta(address, testkit.Map{
+		"keyferry.dev/source": "infra/" + name, "keyferry.dev/instance": "default", "keyferry.dev/address": address,
+		"keyferry.dev/via": "annotation", "keyferry.dev/on-delete": "delete",
+	})}
+	secret.Labels = testkit.Map{"keyferry.dev/role": "copy"}
+	if version, known := w.versions.LoadAndDelete(address); known && v == rotate {
+		secret.ResourceVersion = version.(string)
+	}
+	written, err := write(w.T.Context(), w.client, v, secret)
+	if written != nil {
+		w.versions.Store(address, written.ResourceVersion)
+	}
+	return err
+}
+
+// fanOut times one source's way to every team.
+func (w *bareWriter) fanOut(v verb) time.Duration {
+	data := w.payloadFor(v)
+	return w.until("", w.teams, data, func() error {
+		err := w.writeSource(v, "shared", nil, data)
+		if err == nil && v != remove {
+			err = w.readSource("shared")
+		}
+		if err != nil {
+			return err
+		}
+		return inParallel(w.goroutines, w.teams, func(i int) error { return w.writeCopy(v, team(i), "shared", data) })
+	})
+}
+
+// tune takes the concurrency at which a rotation is fastest.
+func (w *bareWriter) tune() {
+	w.fanOut(create)
+	best, fastest := 0, time.Duration(0)
+	for _, w.goroutines = range []int{32, 64, 128, 256, 16} {
+		if took := min(w.fanOut(rotate), w.fanOut(rotate)); best == 0 || took < fastest {
+			best, fastest = w.goroutines, took
+		}
+	}
+	w.goroutines = best
+	w.fanOut(remove)
+	show("the bare writer's best concurrency", float64(best), "")
+}
+
+func (f *fleet) payloadFor(v verb) map[string][]byte {
+	if v == remove {
+		return nil
+	}
+	return f.nextPayload()
+}
+
+var toTeams = testkit.Map{"keyferry.dev/to": "team-*"}
+
+// fanOut times a controller at the bare writer's work.
+func (f *fleet) fanOut(v verb, annotations testkit.Map) time.Duration {
+	data := f.payloadFor(v)
+	return f.until("", f.teams, data, func() error { return f.writeSource(v, "shared", annotations, data) })
+}
+
+// idleController starts keyferry with no delete grace, which would otherwise be all that a deletion measures.
+func (f *fleet) idleController(l launch) *controller {
+	l.flags = append(l.flags, "--delete-grace=0")
+	k := startController(f.Cluster, l)
+	k.awaitIdle()
+	return k
+}
