@@ -45,6 +45,8 @@ type gateway struct {
 
 	mu      sync.Mutex
 	entries map[string]*entry
+	// uploads are the ids of those entries that are still to be uploaded.
+	uploads map[string]bool
 	// plannedAt is the mirror's time that the entries were worked out from.
 	plannedAt tick
 }

@@ -13,8 +13,12 @@ import (
 	"keyferry.dev/keyferry/internal/sink"
 )
 
-// replanAfter lets the writes of a bulk rotation share a few plans.
-const replanAfter = 100 * time.Millisecond
+// A write calls for a new plan, whose cost grows with the gateway. So the
+// writes of a bulk rotation share one: it comes soon only after the last of them.
+const (
+	replanSoon  = 50 * time.Millisecond
+	replanLater = 2 * time.Second
+)
 
 func (g *gateway) objectRef(id string) object.Ref {
 	return object.Ref{Kind: destinationKind, Name: g.Name + "/" + id}
@@ -74,7 +78,21 @@ func (e *entry) motive() string {
 }
 
 func (g *gateway) carryOut(ctx context.Context, e *entry) error {
-	defer g.inputs.AddAfter(replanAfter, g.ref())
+	if err := g.write(ctx, e); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	delete(g.uploads, e.ID)
+	delay := replanSoon
+	if len(g.uploads) > 0 {
+		delay = replanLater
+	}
+	g.mu.Unlock()
+	g.inputs.AddAfter(delay, g.ref())
+	return nil
+}
+
+func (g *gateway) write(ctx context.Context, e *entry) error {
 	if e.Action == plan.Delete {
 		return g.mirror.delete(ctx, e.ID)
 	}

@@ -98,7 +98,11 @@ func (g *gateway) publish(steps []decide.Step, subjects map[decide.Referrer]obje
 
 	var changed []object.Ref
 	g.mu.Lock()
+	g.uploads = map[string]bool{}
 	for id, e := range entries {
+		if e.Action != plan.None && e.Action != plan.Delete && !g.mirror.writtenSince(id, v.at) {
+			g.uploads[id] = true
+		}
 		if !reflect.DeepEqual(e, g.entries[id]) || g.mirror.writtenSince(id, g.plannedAt) {
 			changed = append(changed, g.objectRef(id))
 		}
