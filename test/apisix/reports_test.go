@@ -1,17 +1,24 @@
 package apisix
 
 import (
+	"log/slog"
+	"maps"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"keyferry.dev/keyferry/internal/apisix/apisixtest"
+	"keyferry.dev/keyferry/internal/cluster"
+	"keyferry.dev/keyferry/internal/config"
+	"keyferry.dev/keyferry/internal/controller"
 	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/engine"
 	"keyferry.dev/keyferry/internal/testkit"
 )
 
@@ -56,5 +63,42 @@ func TestOtherWritersConditionsStay(t *testing.T) {
 	r.awaitReady("a/web", "Synced")
 	if conditions, _ := r.conditions("a/web"); !meta.IsStatusConditionTrue(conditions, "ResourcesAvailable") {
 		t.Errorf("the conditions are now %v", conditions)
+	}
+}
+
+// This is how status, explain and plan come to their answers.
+func TestCommandsSeeTheClustersSideAndCallNoGateway(t *testing.T) {
+	r := newRig(testkit.New(t))
+	r.CreateSecret("a/tls", nil, r.cert(1))
+	r.CreateSecret("b/tls", nil, r.cert(2))
+	r.ask("a/web", "a/tls", "x.test")
+	r.ask("a/missing", "a/none", "y.test")
+	r.ask("b/refused", "a/tls", "z.test")
+	r.ask("b/rival", "b/tls", "x.test")
+
+	settings := controller.Settings{Home: controlplane.Home, Instance: "default"}
+	var err error
+	settings.Config, err = config.Parse([]byte(r.k.Setup.Config))
+	r.Must(err)
+	snapshot, err := cluster.New(r.k.Proxy.Config, cluster.Options{Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry()})
+	r.Must(err)
+	survey := engine.NewSurvey(snapshot.Tracker)
+	_, err = controller.Wire(snapshot, survey, settings, controller.Outside{})
+	r.Must(err)
+	snapshot.Load(t.Context())
+
+	got := testkit.Map{}
+	for _, d := range survey.Planned(t.Context()) {
+		if d.Via == "apisix/main" {
+			got[d.Subject.Address()] += string(d.State) + " " + string(d.Action)
+		}
+	}
+	// Which rival holds the host is for the controller to say.
+	want := testkit.Map{"a/web": "Synced none", "a/missing": "Invalid none", "b/refused": "Refused none", "b/rival": "Synced none"}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if calls, writes := r.gateway.Calls(http.MethodGet, http.MethodPut), r.k.Proxy.Writes(); len(calls)+len(writes) > 0 {
+		t.Errorf("looking made the requests %v and %v", calls, writes)
 	}
 }
