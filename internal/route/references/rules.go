@@ -35,18 +35,44 @@ func (es Entries) RuledKinds() (kinds []Kind) {
 // Ruled reads an object by the paths of all rules for its kind.
 func (es Entries) Ruled(kind Kind, api *unstructured.Unstructured) (*Referrer, bool) {
 	r := newReferrer(kind, schema.GroupVersion{Group: kind.Group, Version: kind.Version}.String(), api)
+	content := pruned(api.Object)
 	for _, e := range es {
 		for _, rule := range e.rules {
 			if ruledKind(rule) == kind {
-				r.follow(rule.Path, api.Object)
+				r.follow(rule.Path, content)
 			}
 		}
 	}
 	return es.named(r)
 }
 
+// pruned copies a value without its nulls and empty lists. JSONPath stops at
+// the first empty list that it meets, and would lose the references after it.
+func pruned(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, field := range value {
+			if field = pruned(field); field != nil {
+				fields[key] = field
+			}
+		}
+		return fields
+	case []any:
+		if len(value) == 0 {
+			return nil
+		}
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = pruned(item)
+		}
+		return items
+	}
+	return value
+}
+
 // follow repeats no value in a fault: a wrong path may lead to a password.
-func (r *Referrer) follow(path string, content map[string]any) {
+func (r *Referrer) follow(path string, content any) {
 	values, fits := find(path, content)
 	if !fits {
 		r.fault(fault{fmt.Sprintf("%s leads to something other than names of Secrets; correct the object, or the rule in --config", path), path, true})
@@ -66,8 +92,8 @@ func (r *Referrer) follow(path string, content map[string]any) {
 }
 
 // find returns the texts at a path, and whether that is all there is. A missing field or empty text is nothing.
-func find(path string, content map[string]any) (texts []string, fits bool) {
-	// The library panics on some nulls, and whoever writes the object could choose to.
+func find(path string, content any) (texts []string, fits bool) {
+	// The library works by reflection, and no tenant's object may be able to crash the controller.
 	defer func() { fits = recover() == nil && fits }()
 	finder := jsonpath.New("").AllowMissingKeys(true)
 	if finder.Parse(path) != nil {
