@@ -3,6 +3,7 @@ package restarts
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -69,6 +70,31 @@ func TestMissingObjects(t *testing.T) {
 		c.DeleteSecret("shop/extra")
 		g.owesNothing()
 	})
+}
+
+func TestALateWatchIsNoArrival(t *testing.T) {
+	c := testkit.New(t)
+	g := start(c)
+	gate := make(chan struct{})
+	open := sync.OnceFunc(func() { close(gate) })
+	defer open()
+	g.k.Proxy.Freeze()
+	g.k.Proxy.Fail(func(r testkit.Request) int {
+		if strings.HasSuffix(r.Path, "/secrets") && r.Method == http.MethodGet {
+			<-gate
+		}
+		return 0
+	})
+	c.CreateSecret("shop/extra", nil, password("0"))
+	g.k.Proxy.Disconnect()
+	g.put("app", asks, "envFrom: [{secretRef: {name: extra, optional: true}}]")
+	c.Await("keyferry to look for the Secret, or to say that it can't", func() bool {
+		looked := g.k.Proxy.Requests(func(r testkit.Request) bool { return strings.HasSuffix(r.Path, "/secrets/extra") })
+		return len(looked) > 0 || g.baseline("app") != "" || len(c.Events("shop/app")) > 0
+	})
+	open()
+	g.awaitBaseline("app", "Secret/extra")
+	g.owesNothing()
 }
 
 func TestAnUnreadableObjectFreezes(t *testing.T) {
