@@ -1,0 +1,7 @@
+apiVersion: v2
+name: keyferry
+description: Gets Kubernetes Secrets and ConfigMaps to wherever they are needed, and keeps them right
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [secrets, configmaps, replication, tls, pull-secrets]

@@ -1,0 +1,25 @@
+{{/* Refuses what the schema can't see: values that would leave the controller without a right that it needs. */}}
+{{- define "keyferry.check" -}}
+{{- $valueOf := dict
+  "--instance" "instance" "--namespaces" "namespaces" "--watch" "watch" "--dialects" "dialects" "--config" "config"
+  "--trusted-namespaces" "trustedNamespaces"
+  "--service-accounts" "serviceAccounts" "--restart-workloads" "restartWorkloads" "--pull-bindings" "pullBindings"
+-}}
+{{- range .Values.extraArgs -}}
+  {{- $flag := splitList "=" . | first -}}
+  {{- with get $valueOf $flag -}}
+    {{- fail (printf "extraArgs: the roles and notes would not follow %s; set the value %s instead" $flag .) -}}
+  {{- end -}}
+  {{- if has $flag (list "--home" "--leader-elect" "--metrics-bind-address" "--health-probe-bind-address") -}}
+    {{- fail (printf "extraArgs: the chart sets %s, and its roles, replicas and probes rely on that; leave it out" $flag) -}}
+  {{- end -}}
+{{- end -}}
+{{- if and (has "reloader" .Values.dialects) (not .Values.restartWorkloads) -}}
+  {{- fail "dialects: reloader needs restartWorkloads=true. Stop Reloader first, or each restart would happen twice" -}}
+{{- end -}}
+{{- range (.Values.config | default dict).references -}}
+  {{- if and .rules (not $.Values.extraRules) (not $.Values.extraClusterRules) -}}
+    {{- fail (printf "config.references: %v has rules, so keyferry needs to list and watch their kinds; grant that in extraRules, or in extraClusterRules for a cluster-scoped kind" .name) -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}

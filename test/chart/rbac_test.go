@@ -1,0 +1,107 @@
+package chart
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+)
+
+// rights spells rules out as "verb group/resource", once each and in order.
+func rights(rules ...rbacv1.PolicyRule) (all []string) {
+	for _, rule := range rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					all = append(all, verb+" "+group+"/"+resource)
+				}
+			}
+		}
+	}
+	return slices.Compact(sorted(all))
+}
+
+func shipped(t *testing.T, features ...string) []string {
+	rules, err := controlplane.ShippedRules(features...)
+	must(t, err)
+	return rights(rules...)
+}
+
+func TestRolesGrantOnlyWhatIsSwitchedOn(t *testing.T) {
+	always := []string{"replication", "cluster", "replications"}
+	used := append([]string{"home"}, always...)
+	for values, features := range map[string][]string{
+		"dialects: [reflector, replicator, kubed, konfig-syncer]":  nil,
+		"serviceAccounts: true":                                    {"service-accounts"},
+		"watch: labelled":                                          {"labelled"},
+		"restartWorkloads: true":                                   {"restarts"},
+		"pullBindings: true":                                       {"pull-bindings"},
+		"dialects: [acrpull]":                                      {"acrpull"},
+		"config: {apisix: [{name: main}]}":                         {"apisix"},
+		"config: {references: [{name: edge, defaultSecret: a/b}]}": nil,
+		"config: {references: [{name: edge, gatewayControllerNames: [example.com/edge]}]}": {"references"},
+		"config: {references: [{name: edge, ingressClasses: [edge]}]}":                     {"references"},
+		"config: {references: [{name: cilium, preset: cilium}, {name: edge}]}":             {"references", "cilium"},
+	} {
+		r := render(t, "serviceAccounts: false", values)
+		if diff := cmp.Diff(shipped(t, slices.Concat(always, features)...), rights(one[rbacv1.ClusterRole](t, r, "ClusterRole").Rules...)); diff != "" {
+			t.Errorf("%s:\n%s", values, diff)
+		}
+		if home := one[rbacv1.Role](t, r, "Role"); home.Namespace != "home" || !slices.Equal(rights(home.Rules...), shipped(t, "home")) {
+			t.Errorf("%s: the Role is %+v", values, home)
+		}
+		used = append(used, features...)
+	}
+	files, err := filepath.Glob(controlplane.RepoPath("charts/keyferry/rules/*.yaml"))
+	must(t, err)
+	for _, file := range files {
+		if feature := strings.TrimSuffix(filepath.Base(file), ".yaml"); !slices.Contains(used, feature) {
+			t.Errorf("no value grants rules/%s.yaml; add it to templates/_rules.tpl, and here", feature)
+		}
+	}
+}
+
+func TestNamespacesLeaveOnlyClusterScopedReadsInTheClusterRole(t *testing.T) {
+	const extra = `
+extraRules: [{apiGroups: [example.com], resources: [listeners], verbs: [list, watch]}]
+extraClusterRules: [{apiGroups: [example.com], resources: [clusterlisteners], verbs: [list, watch]}]`
+	r := render(t, everyFeature, extra, "namespaces: [a, b]")
+
+	clusterRules := one[rbacv1.ClusterRole](t, r, "ClusterRole").Rules
+	var resources []string
+	for _, rule := range clusterRules {
+		resources = append(resources, rule.Resources...)
+		if slices.Contains(rule.Resources, "namespaces") && !slices.Equal(rule.ResourceNames, []string{"a", "b"}) {
+			t.Errorf("it may read the namespaces %q, want a and b", rule.ResourceNames)
+		}
+		if slices.ContainsFunc(rule.Verbs, func(verb string) bool { return verb != "get" && verb != "list" && verb != "watch" }) {
+			t.Errorf("it may write across the cluster: %v", rule)
+		}
+	}
+	want := []string{"ciliumclusterwidenetworkpolicies", "clusterlisteners", "customresourcedefinitions", "gatewayclasses", "ingressclasses", "namespaces"}
+	if diff := cmp.Diff(want, slices.Compact(sorted(resources))); diff != "" {
+		t.Errorf("resources of the ClusterRole:\n%s", diff)
+	}
+
+	everything := rights(one[rbacv1.ClusterRole](t, render(t, everyFeature, extra), "ClusterRole").Rules...)
+	if !slices.Contains(everything, "watch example.com/listeners") {
+		t.Error("extraRules is not granted")
+	}
+	var namespaces []string
+	for _, role := range all[rbacv1.Role](t, r, "Role") {
+		if namespaces = append(namespaces, role.Namespace); role.Namespace == "home" {
+			continue
+		}
+		if diff := cmp.Diff(everything, rights(slices.Concat(clusterRules, role.Rules)...)); diff != "" {
+			t.Errorf("rights in %s differ from those of a cluster-wide install:\n%s", role.Namespace, diff)
+		}
+	}
+	if !slices.Equal(sorted(namespaces), []string{"a", "b", "home"}) {
+		t.Errorf("there are Roles in %q", namespaces)
+	}
+}

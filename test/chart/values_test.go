@@ -1,0 +1,183 @@
+package chart
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+
+	"keyferry.dev/keyferry/internal/config"
+	"keyferry.dev/keyferry/internal/controller"
+)
+
+func TestTheChartPassesLint(t *testing.T) {
+	_, err := helm(t, []string{"lint", "--strict"}, anImage, everyFeature, everyExtra)
+	must(t, err)
+}
+
+func TestOptionalObjectsAppearOnlyWhenAskedFor(t *testing.T) {
+	// Neither a Namespace nor a CRD may ever be here: uninstalling would delete it, and the sources in it.
+	base := []string{"ClusterRole", "ClusterRoleBinding", "Deployment", "Role", "RoleBinding", "Service", "ServiceAccount"}
+	for values, extra := range map[string][]string{
+		"replicas: 2":                           {"PodDisruptionBudget"},
+		"replicas: 1":                           nil,
+		"podDisruptionBudget: {enabled: false}": nil,
+		"{replicas: 1, pullBindings: true}":     {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"},
+		"{replicas: 1, dialects: [acrpull]}":    {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"},
+		"{replicas: 1, pullBindings: true, tokenPolicy: {enabled: false}}": nil,
+		everyExtra: {"PodDisruptionBudget", "PriorityLevelConfiguration", "FlowSchema", "FlowSchema", "ServiceMonitor", "PrometheusRule", "ConfigMap"},
+	} {
+		var kinds []string
+		for _, object := range render(t, values) {
+			kinds = append(kinds, object.GetKind())
+		}
+		if diff := cmp.Diff(sorted(slices.Concat(base, extra)), sorted(kinds)); diff != "" {
+			t.Errorf("%s:\n%s", values, diff)
+		}
+	}
+}
+
+func sorted(items []string) []string { return slices.Sorted(slices.Values(items)) }
+
+func TestBadValuesAreNamed(t *testing.T) {
+	for values, want := range map[string]string{
+		`image: {repository: ""}`:                         "make image PUSH=",
+		`image: {repository: "registry.example.com/k:1"}`: "repository",
+		`trustedNamespace: [infra]`:                       "trustedNamespace",
+		`alerts: {enable: true}`:                          "enable",
+		`config: {refrences: []}`:                         "refrences",
+		`dialects: [reflektor]`:                           "dialects",
+		`dialects: [reloader]`:                            "needs restartWorkloads",
+		`watch: labeled`:                                  "labelled",
+		`namespaces: ["team-*"]`:                          "namespaces",
+		`deleteGrace: soon`:                               "deleteGrace",
+		`extraArgs: [--pull-bindings=true]`:               "set the value pullBindings",
+		`extraArgs: [--leader-elect=false]`:               "the chart sets --leader-elect",
+		`config: {references: [{name: edge, rules: [{kind: Listener}]}]}`: "edge has rules",
+	} {
+		if _, err := helm(t, []string{"template"}, anImage, values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+// understood returns what the controller makes of a release's arguments and config file.
+func understood(t *testing.T, r release) (controller.Settings, *controller.Options) {
+	flags := pflag.NewFlagSet("controller", pflag.ContinueOnError)
+	settingsFlags, options := controller.BindSettings(flags), controller.BindOptions(flags)
+	flags.String("log-level", "", "")
+	flags.String("log-format", "", "")
+	must(t, flags.Parse(one[appsv1.Deployment](t, r, "Deployment").Spec.Template.Spec.Containers[0].Args))
+	if flags.Changed("config") {
+		must(t, flags.Set("config", writeFile(t, "config.yaml", one[corev1.ConfigMap](t, r, "ConfigMap").Data["config.yaml"])))
+	}
+	settings, err := settingsFlags.Resolve(nil)
+	must(t, err)
+	must(t, options.Validate())
+	return settings, options
+}
+
+func TestValuesReachTheController(t *testing.T) {
+	settings, options := understood(t, render(t))
+	want := controller.Settings{Home: "home", Instance: "default", Trusted: "home", Watch: "metadata", ServiceAccounts: true}
+	if diff := cmp.Diff(want, settings); diff != "" || !options.LeaderElect {
+		t.Errorf("by default, leader election is %v, and:\n%s", options.LeaderElect, diff)
+	}
+
+	var given struct{ Config config.Config }
+	must(t, yaml.Unmarshal([]byte(everyFeature), &given))
+	settings, options = understood(t, render(t, everyFeature, `
+instance: second
+trustedNamespaces: ["*", "!tenant-*"]
+namespaces: [a, "123"]
+dialects: [`+strings.Join(controller.DialectNames, ", ")+`]
+serviceAccounts: false
+deleteGrace: 1m
+kubeAPIQPS: 12.5
+extraArgs: [--sweep-every=5m]`))
+	want = controller.Settings{
+		Home: "home", Instance: "second", Trusted: "*,!tenant-*", Namespaces: []string{"123", "a"}, Watch: "labelled",
+		Dialects: sorted(controller.DialectNames), RestartWorkloads: true, PullBindings: true, Config: given.Config,
+	}
+	if diff := cmp.Diff(want, settings); diff != "" {
+		t.Error(diff)
+	}
+	if options.DeleteGrace != time.Minute || options.QPS != 12.5 || options.SweepEvery != 5*time.Minute {
+		t.Errorf("got options %+v", options)
+	}
+}
+
+func TestOnlyAChangedConfigRollsThePods(t *testing.T) {
+	pod := func(values ...string) corev1.PodTemplateSpec {
+		return one[appsv1.Deployment](t, render(t, values...), "Deployment").Spec.Template
+	}
+	before := pod(everyFeature)
+	if diff := cmp.Diff(before, pod(everyFeature, everyExtra)); diff != "" {
+		t.Errorf("values that the controller never sees changed the pods:\n%s", diff)
+	}
+	if cmp.Equal(before, pod(everyFeature, "config: {references: [{name: cilium, preset: cilium, naming: hashed}]}")) {
+		t.Error("a changed config left the pods as they were")
+	}
+}
+
+func TestValuesShapeThePods(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
+	r := render(t, `
+image: {digest: "`+digest+`"}
+imagePullSecrets: [{name: pull}]
+podLabels: {team: platform, app.kubernetes.io/name: other}
+podAnnotations: {note: hello}
+priorityClassName: high
+tolerations: [{operator: Exists}]
+affinity: {nodeAffinity: {}}
+extraEnv: [{name: HTTPS_PROXY, value: "http://proxy.example.com"}]`)
+	deployment := one[appsv1.Deployment](t, r, "Deployment")
+	pod := deployment.Spec.Template
+	container := pod.Spec.Containers[0]
+	for what, holds := range map[string]bool{
+		"two replicas":      *deployment.Spec.Replicas == 2,
+		"the digest":        container.Image == "registry.example.com/keyferry@"+digest,
+		"the pull Secret":   slices.Equal(pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "pull"}}),
+		"the metadata":      pod.Labels["team"] == "platform" && pod.Annotations["note"] == "hello",
+		"the scheduling":    pod.Spec.PriorityClassName == "high" && len(pod.Spec.Tolerations) == 1 && pod.Spec.Affinity.PodAntiAffinity == nil,
+		"the environment":   len(container.Env) == 1 && container.Env[0].Name == "HTTPS_PROXY",
+		"default resources": !container.Resources.Requests.Cpu().IsZero() && !container.Resources.Limits.Memory().IsZero(),
+	} {
+		if !holds {
+			t.Errorf("the Deployment lacks %s", what)
+		}
+	}
+	for kind, selector := range map[string]*metav1.LabelSelector{
+		"Deployment":          deployment.Spec.Selector,
+		"PodDisruptionBudget": one[policyv1.PodDisruptionBudget](t, r, "PodDisruptionBudget").Spec.Selector,
+		"Service":             {MatchLabels: one[corev1.Service](t, r, "Service").Spec.Selector},
+	} {
+		if !selects(selector.MatchLabels, pod.Labels) {
+			t.Errorf("the %s doesn't select the pods", kind)
+		}
+	}
+}
+
+func selects(selector, set labels.Set) bool {
+	return len(selector) > 0 && selector.AsSelector().Matches(set)
+}
+
+func TestEveryValueIsDocumented(t *testing.T) {
+	var values map[string]any
+	must(t, yaml.Unmarshal([]byte(readFile(t, "charts/keyferry/values.yaml")), &values))
+	manual := readFile(t, "docs/install.md")
+	for name := range values {
+		if !strings.Contains(manual, "`"+name+"`") && !strings.Contains(manual, "`"+name+".") {
+			t.Errorf("docs/install.md doesn't mention the value %s", name)
+		}
+	}
+}
