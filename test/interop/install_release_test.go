@@ -1,0 +1,152 @@
+//go:build interop
+
+package interop
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+const releaseVersion = "9.8.7-test"
+
+// artifacts are what make image and make dist produce for this machine's platform.
+type artifacts struct {
+	dist, repository string
+}
+
+func (a artifacts) chart() string { return filepath.Join(a.dist, "keyferry-"+releaseVersion+".tgz") }
+
+// runProgram runs a program in the root of the repository, and returns all that it printed.
+func runProgram(t testing.TB, env []string, program string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir, cmd.Env = controlplane.RepoPath("."), append(os.Environ(), env...)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", program, args, err, output)
+	}
+	return string(output)
+}
+
+func buildArtifacts(c *testkit.Cluster) artifacts {
+	a := artifacts{dist: c.T.TempDir(), repository: startImageRegistry(c) + "/keyferry"}
+	release := filepath.Join(c.T.TempDir(), "release")
+	runProgram(c.T, nil, "go", "build", "-o", release, "./hack/release")
+	flags := []string{"--quick", "--version=" + releaseVersion, "--platforms=linux/" + runtime.GOARCH, "--out=" + a.dist}
+	// An empty config keeps the user's registry logins out of it.
+	noLogins := c.T.TempDir()
+	c.Must(os.WriteFile(filepath.Join(noLogins, "config.json"), []byte("{}"), 0o600))
+	runProgram(c.T, []string{"DOCKER_CONFIG=" + noLogins}, release, append([]string{"image", "--push=" + a.repository}, flags...)...)
+	runProgram(c.T, nil, release, append([]string{"dist"}, flags...)...)
+	return a
+}
+
+func startImageRegistry(c *testkit.Cluster) (address string) {
+	program, err := exec.LookPath("docker-registry")
+	if err != nil {
+		c.T.Fatal("docker-registry is not installed: on Debian, run apt-get install docker-registry")
+	}
+	address, dir := testkit.FreeAddress(c.T), c.T.TempDir()
+	config := filepath.Join(dir, "config.yaml")
+	c.Must(os.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", dir, address), 0o600))
+	testkit.StartDaemon(c.T, program, "serve", config)
+	c.Await("docker-registry to listen", func() bool {
+		status, _ := testkit.HTTPGet("http://" + address + "/v2/")
+		return status == http.StatusOK
+	})
+	return address
+}
+
+// pullEntrypoint takes an image's program out of the registry, as a node would, and returns its path.
+func pullEntrypoint(c *testkit.Cluster, image string) (program string, config v1.Config) {
+	if !strings.HasPrefix(image, "127.0.0.1:") {
+		c.T.Fatalf("the image %s is not in the test's registry", image)
+	}
+	reference, err := name.ParseReference(image)
+	c.Must(err)
+	pulled, err := remote.Image(reference, remote.WithContext(c.T.Context()), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+	c.Must(err)
+	file, err := pulled.ConfigFile()
+	c.Must(err)
+	stream := mutate.Extract(pulled)
+	defer stream.Close()
+	for files := tar.NewReader(stream); ; {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			c.T.Fatalf("the image lacks its entrypoint, %q", file.Config.Entrypoint)
+		}
+		// The image's user doesn't own the file, so it must be executable by all.
+		if c.Must(err); slices.Equal(file.Config.Entrypoint, []string{"/" + header.Name}) && header.Mode&0o005 == 0o005 {
+			data, err := io.ReadAll(files)
+			c.Must(err)
+			program = filepath.Join(c.T.TempDir(), header.Name)
+			c.Must(os.WriteFile(program, data, 0o700))
+			return program, file.Config
+		}
+	}
+}
+
+func checkImage(c *testkit.Cluster, a artifacts) {
+	program, config := pullEntrypoint(c, a.repository+":"+releaseVersion)
+	if config.User != "65532:65532" {
+		c.T.Errorf("it runs as %q, want a number that isn't root's", config.User)
+	}
+	binary, err := elf.Open(program)
+	c.Must(err)
+	defer binary.Close()
+	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		c.T.Error("the program needs a dynamic loader, and the image has none")
+	}
+	if got := runProgram(c.T, nil, program, "version"); !strings.Contains(got, releaseVersion) {
+		c.T.Errorf("it says %q, want the version %s", got, releaseVersion)
+	}
+}
+
+func checkArchives(c *testkit.Cluster, a artifacts) {
+	archive := filepath.Join(a.dist, "keyferry_"+releaseVersion+"_linux_"+runtime.GOARCH+".tar.gz")
+	checksums, err := os.ReadFile(filepath.Join(a.dist, "checksums.txt"))
+	c.Must(err)
+	for _, path := range []string{archive, a.chart()} {
+		data, err := os.ReadFile(path)
+		if c.Must(err); !strings.Contains(string(checksums), fmt.Sprintf("%x  %s\n", sha256.Sum256(data), filepath.Base(path))) {
+			c.T.Errorf("the checksum of %s is not in:\n%s", path, checksums)
+		}
+	}
+	dir := c.T.TempDir()
+	runProgram(c.T, nil, "tar", "-xzf", archive, "-C", dir)
+	_, err = os.Stat(filepath.Join(dir, "LICENSE"))
+	c.Must(err)
+	kubectl, err := c.Tool("kubectl")
+	c.Must(err)
+	if got := runProgram(c.T, []string{"PATH=" + dir, "KUBECONFIG=" + c.KubeconfigFor(c.Config)}, kubectl, "keyferry", "version"); !strings.Contains(got, releaseVersion) {
+		c.T.Errorf("kubectl keyferry says %q, want the version %s", got, releaseVersion)
+	}
+}
+
+func TestGoInstall(t *testing.T) {
+	dir := t.TempDir()
+	runProgram(t, []string{"GOBIN=" + dir}, "go", "install", "./cmd/keyferry")
+	if got := runProgram(t, nil, filepath.Join(dir, "keyferry"), "version"); !strings.HasPrefix(got, "keyferry ") {
+		t.Errorf("it says %q", got)
+	}
+}
