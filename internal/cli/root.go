@@ -76,6 +76,7 @@ func newRoot(program string) *cobra.Command {
 		newVersionCommand(),
 	)
 	root.AddCommand(newInspectCommands(kube)...)
+	_ = root.RegisterFlagCompletionFunc("namespace", completeNamespaces(kube))
 	return root
 }
 

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"keyferry.dev/keyferry/internal/inspect"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+func newExplainCommand(kube *kubeFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain (secret | configmap)/NAME",
+		Short: "Show where an object comes from or goes to, and why",
+		Long: `Show where a Secret or ConfigMap comes from and goes to: who asked, the policy, the copies, and what uses those.
+
+With --to, give the reason why one namespace does or doesn't get it, and the command that would change that.
+The exit status is 1 if that shows a problem, or the object doesn't exist.`,
+		Example: `  # Where does it go?
+  keyferry explain secret/registry -n infra
+
+  # Where does this one come from, or why is it missing?
+  keyferry explain secret/registry -n team-a
+
+  # Why doesn't team-b get it?
+  keyferry explain configmap/ca -n infra --to team-b`,
+		ValidArgsFunction: completeObjects(kube),
+	}
+	i := newInspection(cmd, kube)
+	to := cmd.Flags().String("to", "", "say why this `namespace` does or doesn't get the object")
+	_ = cmd.RegisterFlagCompletionFunc("to", completeNamespaces(kube))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ref, err := parseObject(args)
+		if err == nil && cmd.Flags().Changed("to") {
+			err = checkNamespace("--to", *to)
+		}
+		if err != nil {
+			return err
+		}
+		request, err := i.begin()
+		if err != nil {
+			return err
+		}
+		defer request.Progress.Stop()
+		if ref.Namespace = request.Namespaces[0]; *to != "" {
+			request.Namespaces = append(request.Namespaces, *to)
+		}
+		if err := i.followController(&request); err != nil {
+			return err
+		}
+		explanation, err := inspect.Explain(cmd.Context(), request, ref, *to)
+		if request.Progress.Stop(); err != nil {
+			return err
+		}
+		_, err = io.WriteString(cmd.OutOrStdout(), explanation.Text(wantsColour(cmd.OutOrStdout())))
+		if err == nil && explanation.Wrong {
+			return errReported
+		}
+		return err
+	}
+	return cmd
+}
+
+// objectKinds has kubectl's names for them.
+var objectKinds = map[string]string{
+	"secret": object.Secret, "secrets": object.Secret, "configmap": object.ConfigMap, "configmaps": object.ConfigMap, "cm": object.ConfigMap,
+}
+
+// parseObject takes "secret/NAME" or "secret NAME".
+func parseObject(args []string) (object.Ref, error) {
+	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	ref := object.Ref{Kind: objectKinds[strings.ToLower(word)], Name: name}
+	if ref.Kind == "" || name == "" || strings.Contains(name, "/") {
+		return ref, usagef("name one object as secret/NAME or configmap/NAME, and its namespace with -n")
+	}
+	if err := route.CheckName(name); err != nil {
+		return ref, usageError{err}
+	}
+	return ref, nil
+}

@@ -1,0 +1,104 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+func slashed(ref object.Ref) string { return strings.ToLower(ref.Kind) + "/" + ref.Name }
+
+func kubectl(verb string, ref object.Ref) string {
+	command := fmt.Sprintf("kubectl %s %s %s", verb, strings.ToLower(ref.Kind), ref.Name)
+	if ref.Namespace != "" {
+		command += " -n " + ref.Namespace
+	}
+	return command
+}
+
+func editCommand(ref object.Ref) string {
+	if ref.Name == "" {
+		return ""
+	}
+	return kubectl("edit", ref)
+}
+
+func annotateCommand(ref object.Ref, key, value string) string {
+	return fmt.Sprintf("%s --overwrite %s='%s'", kubectl("annotate", ref), key, strings.ReplaceAll(value, "'", `'\''`))
+}
+
+func unannotateCommand(ref object.Ref, key string) string {
+	return kubectl("annotate", ref) + " " + key + "-"
+}
+
+func creatable(kind string) string {
+	if kind == object.Secret {
+		return "secret generic"
+	}
+	return "configmap"
+}
+
+func chain(commands ...string) string {
+	return strings.Join(slices.DeleteFunc(commands, func(command string) bool { return command == "" }), " && ")
+}
+
+// including returns a list of patterns that matches a name. An exclusion always wins, so those of the name have to go.
+func including(list, name string) string {
+	items := slices.DeleteFunc(route.SplitList(list), func(item string) bool {
+		pattern, _ := route.ParsePatterns([]string{item})
+		return pattern.Excludes(name)
+	})
+	if patterns, _ := route.ParsePatterns(items); !patterns.Matches(name) {
+		items = append(items, name)
+	}
+	return strings.Join(items, ",")
+}
+
+// excludeCommand takes one namespace out of a source's push.
+func excludeCommand(source *route.Object, name string) string {
+	items := slices.DeleteFunc(route.SplitList(source.Annotations[route.To]), func(item string) bool { return item == name })
+	patterns, _ := route.ParsePatterns(items)
+	switch _, selects := source.Annotations[route.ToSelector]; {
+	case selects || patterns.Matches(name):
+		items = append(items, "!"+name)
+	case patterns.Empty():
+		return unannotateCommand(source.Ref, route.To)
+	}
+	return annotateCommand(source.Ref, route.To, strings.Join(items, ","))
+}
+
+// acceptCommand makes a namespace accept a source's pushes. It is empty if it already does.
+func (v *view) acceptCommand(source object.Ref, namespace *route.Namespace) string {
+	anywhere := route.Route{Source: source, To: func(*route.Namespace) bool { return true }}
+	if !v.Policy.Judge(&anywhere, namespace).Refuses() {
+		return ""
+	}
+	if namespace.Problem != nil {
+		return editCommand(namespace.Subject.Ref)
+	}
+	return annotateCommand(namespace.Subject.Ref, route.AcceptFrom, including(namespace.AcceptFrom.String(), source.Namespace))
+}
+
+// pullCommand makes a target. It never makes one of an object that is already there.
+func (v *view) pullCommand(source object.Ref, namespace string) string {
+	target := object.Ref{Kind: source.Kind, Namespace: namespace, Name: source.Name}
+	for v.cached(target) != nil {
+		target.Name += "-copy"
+	}
+	return chain(fmt.Sprintf("kubectl create %s %s -n %s", creatable(target.Kind), target.Name, namespace), annotateCommand(target, route.From, source.Address()))
+}
+
+// stopCommand withdraws what a route delivers to one destination.
+func (v *view) stopCommand(r *route.Route, destination object.Ref) string {
+	switch source := v.cached(r.Source); {
+	case r.Via != route.ViaAnnotation || source == nil:
+		return editCommand(r.Subject.Ref)
+	case r.Fills:
+		return unannotateCommand(destination, route.From)
+	default:
+		return excludeCommand(source, destination.Namespace)
+	}
+}

@@ -1,0 +1,85 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"keyferry.dev/keyferry/internal/controller"
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+// Plan reports what a controller would do to the cluster, once the manifests were applied.
+func Plan(ctx context.Context, request Request, manifests []*unstructured.Unstructured) (*Report, error) {
+	for _, manifest := range manifests {
+		request.Namespaces = append(slices.Clip(request.Namespaces), cmp.Or(manifest.GetNamespace(), request.Namespaces[0]))
+	}
+	v, err := open(ctx, request, true)
+	if err != nil {
+		return nil, err
+	}
+	overlayNotes, err := v.overlay(ctx, manifests)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Notes: slices.Concat(v.notes(), overlayNotes, v.hints())}
+	before := v.objects()
+	findings := v.findings(ctx, v.survey.Planned(ctx))
+	if v.Settings.Watch == controller.WatchLabelled {
+		findings = append(findings, labellings(before, findings)...)
+	}
+	report.Findings = distinct(sorted(findings))
+	return report, ctx.Err()
+}
+
+// labellings are the writes of --watch=labelled to objects that keyferry otherwise only reads.
+func labellings(objects []*route.Object, findings []Finding) []Finding {
+	read, written := map[object.Ref]bool{}, map[object.Ref]bool{}
+	for _, f := range findings {
+		read[f.Source] = read[f.Source] || (!f.Stuck() && f.Action != plan.Delete && f.Destination.Name != "")
+		written[f.Destination] = written[f.Destination] || f.Acts()
+	}
+	var labellings []Finding
+	for _, o := range objects {
+		role := o.WantedRole()
+		if role == "" && read[o.Ref] {
+			role = object.RoleSource
+		}
+		if role != "" && o.Labels[object.RoleLabel] == "" && !written[o.Ref] {
+			reason := fmt.Sprintf("no key changes; --watch=labelled adds the label %s=%s", object.RoleLabel, role)
+			labellings = append(labellings, Finding{Delivery: plan.Delivery{Source: o.Ref, Destination: o.Ref}.Doing(plan.Update, reason)})
+		}
+	}
+	return labellings
+}
+
+// PlanText returns the tables of plan.
+func (r *Report) PlanText(coloured bool) string {
+	p := &page{coloured: coloured}
+	p.reasons("Problems", r.Findings, isProblem)
+	var rows [][]cell
+	for _, f := range pick(r.Findings, func(f Finding) bool { return f.Acts() }) {
+		rows = append(rows, []cell{actionCell(f.Action), refCell(f.from()), refCell(f.Destination), plain(f.Reason)})
+	}
+	p.table("Changes", []string{"ACTION", "SOURCE", "DESTINATION", "DETAIL"}, rows)
+	p.reasons("Waiting", r.Findings, func(f Finding) bool { return f.State == route.Pending && !f.Acts() && !f.Unchecked })
+	p.reasons("Not checked", r.Findings, func(f Finding) bool { return f.Unchecked })
+	summary := tally(r.Findings, func(f *Finding) string {
+		switch {
+		case f.Acts():
+			return "to " + string(f.Action)
+		case f.State == route.Synced:
+			return "unchanged"
+		}
+		return stateCell(f).text
+	})
+	p.gap()
+	p.line(plain("Plan: " + cmp.Or(summary, "nothing asks for a delivery") + ". Nothing was written."))
+	p.notes(r.Notes)
+	return p.String()
+}

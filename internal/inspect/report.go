@@ -1,0 +1,142 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/plan"
+	"keyferry.dev/keyferry/internal/route"
+)
+
+// Finding is a delivery as far as the user can see it. One with neither
+// source, destination nor subject is about the controller or the cluster.
+type Finding struct {
+	plan.Delivery
+	// Unchecked is set if the user's rights don't reach far enough to tell. It is then Pending, with no action.
+	Unchecked bool
+}
+
+// from is what a finding is listed under: its source, or else the object that asked.
+func (f *Finding) from() object.Ref { return cmp.Or(f.Source, f.Subject.Ref) }
+
+// asker is the object that asked, unless that is the source or the destination.
+func (f *Finding) asker() object.Ref {
+	if f.Subject.Ref == f.from() || f.Subject.Ref == f.Destination {
+		return object.Ref{}
+	}
+	return f.Subject.Ref
+}
+
+func (f *Finding) concerns(namespace string) bool {
+	if f.from().Namespace == "" && f.Destination.Namespace == "" {
+		return f.Source.Kind != namespaceKind || f.Source.Name == namespace
+	}
+	return f.Source.Namespace == namespace || f.Destination.Namespace == namespace || f.Subject.Namespace == namespace
+}
+
+// Report is the answer of status or plan.
+type Report struct {
+	// Findings are in the order of their sources.
+	Findings []Finding
+	// Notes say what couldn't be seen and what would help. They may have several lines.
+	Notes []string
+	// Namespace is set if the report covers just one.
+	Namespace string
+}
+
+// HasProblems reports whether someone has to act.
+func (r *Report) HasProblems() bool { return slices.ContainsFunc(r.Findings, isProblem) }
+
+func isProblem(f Finding) bool { return f.State.IsProblem() }
+
+// current is how things stand, with the controller's word taken over the snapshot's.
+func (v *view) current(ctx context.Context) ([]Finding, error) {
+	findings := v.findings(ctx, v.survey.Current(ctx))
+	type pair struct{ source, destination object.Ref }
+	subjects := map[pair]object.Subject{}
+	failures := v.request.Policy.Failures.Failures
+	for _, failure := range failures {
+		subjects[pair{failure.Source, failure.Destination}] = object.Subject{}
+	}
+	delete(subjects, pair{})
+	findings = slices.DeleteFunc(findings, func(f Finding) bool {
+		_, overridden := subjects[pair{f.Source, f.Destination}]
+		if overridden {
+			subjects[pair{f.Source, f.Destination}] = f.Subject
+		}
+		return overridden
+	})
+	for _, f := range failures {
+		findings = append(findings, Finding{Delivery: plan.Delivery{
+			Source: f.Source, Destination: f.Destination, Subject: subjects[pair{f.Source, f.Destination}],
+			Via: f.Via, State: f.State, Action: plan.None, Reason: f.Reason,
+		}})
+	}
+	return sorted(findings), ctx.Err()
+}
+
+func sorted(findings []Finding) []Finding {
+	slices.SortFunc(findings, func(a, b Finding) int { return plan.Compare(a.Delivery, b.Delivery) })
+	return findings
+}
+
+// distinct leaves one of the sorted findings that differ only in who asked: ten referrers still make one copy.
+func distinct(findings []Finding) []Finding {
+	kept := findings[:0]
+	first := 0
+	for _, f := range findings {
+		if len(kept) > 0 && (kept[first].from() != f.from() || kept[first].Destination != f.Destination) {
+			first = len(kept)
+		}
+		repeats := func(k Finding) bool {
+			return k.State == f.State && k.Action == f.Action && k.Reason == f.Reason && (!isProblem(f) || k.Subject.Ref == f.Subject.Ref)
+		}
+		if !slices.ContainsFunc(kept[first:], repeats) {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+type jsonDelivery struct {
+	Kind        string      `json:"kind"`
+	Source      string      `json:"source"`
+	Destination string      `json:"destination"`
+	State       route.State `json:"state"`
+	Action      plan.Action `json:"action"`
+	Reason      string      `json:"reason"`
+	SourceKind  string      `json:"sourceKind,omitempty"`
+	AskedBy     string      `json:"askedBy,omitempty"`
+}
+
+// WriteJSON writes the deliveries, problems first.
+func (r *Report) WriteJSON(out io.Writer) error {
+	deliveries := make([]jsonDelivery, 0, len(r.Findings))
+	for _, state := range route.States {
+		for i := range r.Findings {
+			f := &r.Findings[i]
+			if f.State != state {
+				continue
+			}
+			d := jsonDelivery{
+				Kind: cmp.Or(f.Destination.Kind, f.from().Kind), Source: f.from().Address(), Destination: f.Destination.Address(),
+				State: f.State, Action: cmp.Or(f.Action, plan.None), Reason: f.Reason,
+			}
+			if f.from().Kind != d.Kind {
+				d.SourceKind = f.from().Kind
+			}
+			if asker := f.asker(); asker.Name != "" {
+				d.AskedBy = asker.String()
+			}
+			deliveries = append(deliveries, d)
+		}
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(map[string][]jsonDelivery{"deliveries": deliveries})
+}
