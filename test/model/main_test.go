@@ -1,0 +1,74 @@
+// Package model makes random changes amid random faults, and holds the cluster against an independent model.
+package model
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+	"pgregory.net/rapid"
+
+	"keyferry.dev/keyferry/internal/controller"
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+var stepsPerRun = flag.Int("steps", 40, "changes and faults in each run of the model test")
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "controller" {
+		if err := runReplica(os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	// Runs take seconds and depend on timing, so shrinking would be slow and prove little.
+	for name, value := range map[string]string{"rapid.checks": "3", "rapid.shrinktime": "0s", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	testkit.Main(m)
+}
+
+// runReplica is the controller as a process that can be killed, with its timers shortened.
+func runReplica(args []string) error {
+	flags := pflag.NewFlagSet("controller", pflag.ContinueOnError)
+	kubeconfig := flags.String("kubeconfig", "", "")
+	flags.String("log-level", "", "")
+	settingsFlags, options := controller.BindSettings(flags), controller.BindOptions(flags)
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	options.QuietAfter, options.LeaseDuration = 3*time.Second, 3*time.Second
+	settings, err := settingsFlags.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	return controller.Run(ctx, config, settings, options, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+}
+
+// A failure prints the steps, and the -rapid.seed that repeats them.
+func TestModel(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		labelled := rapid.Bool().Draw(rt, "labelled")
+		steps := rapid.SliceOfN(anyStep(), *stepsPerRun, *stepsPerRun).Draw(rt, "steps")
+		if !t.Run("run", func(t *testing.T) { newRun(t, labelled).play(steps) }) {
+			rt.Fatal("the cluster and the model disagree")
+		}
+	})
+}

@@ -1,0 +1,107 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// This file is the model: what the manual promises, written without any of the product's code.
+
+const (
+	trusted   = "infra"
+	untrusted = "tenant"
+	edge      = "edge-secrets"
+	// The pull target and the Gateway live here, and both name the first source.
+	asker  = "team-a"
+	target = asker + "/pulled"
+)
+
+var (
+	teams   = []string{"team-a", "team-b", "shop"}
+	sources = []string{trusted + "/one", trusted + "/two", untrusted + "/three"}
+)
+
+type source struct {
+	exists bool
+	value  string
+	typed  bool
+	to     string
+	// byLabel adds to-selector: env=prod.
+	byLabel bool
+	allow   bool
+	// misspelt adds an unknown annotation.
+	misspelt bool
+}
+
+type namespace struct {
+	prod   bool
+	accept string
+}
+
+// world is all that users control.
+type world struct {
+	sources        map[string]source
+	namespaces     map[string]namespace
+	strangers      map[string]bool
+	gateway, grant bool
+}
+
+func (w world) clone() world {
+	w.sources, w.namespaces, w.strangers = maps.Clone(w.sources), maps.Clone(w.namespaces), maps.Clone(w.strangers)
+	return w
+}
+
+type fate int
+
+const (
+	absent fate = iota
+	// frozen is whatever an earlier time left.
+	frozen
+	current
+)
+
+// place is somewhere that one source may be delivered.
+type place struct {
+	address, source string
+}
+
+func places() []place {
+	all := []place{{target, sources[0]}, {edge + "/infra-one", sources[0]}}
+	for _, source := range sources {
+		_, name, _ := strings.Cut(source, "/")
+		for _, team := range teams {
+			all = append(all, place{team + "/" + name, source})
+		}
+	}
+	return all
+}
+
+// fateOf takes the source apart from the rest, so that it can be judged against a world of another moment.
+func (w world) fateOf(p place, s source) fate {
+	in, _, _ := strings.Cut(p.address, "/")
+	from, _, _ := strings.Cut(p.source, "/")
+	switch {
+	case !s.exists:
+		return absent
+	case in == edge && w.gateway && w.grant:
+		return current
+	case in == edge:
+		return absent
+	case s.misspelt:
+		return frozen
+	case p.address == target && s.allow:
+		return current
+	case p.address == target:
+		return absent
+	}
+	ns, items := w.namespaces[in], strings.Split(s.to, ",")
+	listed := slices.Contains(items, in) || (slices.Contains(items, "team-*") && strings.HasPrefix(in, "team-"))
+	switch {
+	case slices.Contains(items, "!"+in) || !(listed || (s.byLabel && ns.prod)) || ns.accept == "!"+from:
+		return absent
+	case from == trusted || ns.accept == from:
+		return current
+	}
+	return frozen
+}

@@ -1,0 +1,190 @@
+package model
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"keyferry.dev/keyferry/internal/testkit"
+)
+
+const (
+	key      = "password"
+	tampered = "tampered"
+	config   = `references: [{name: edge, secretsNamespace: edge-secrets, naming: joined, gatewayControllerNames: [example.com/edge]}]`
+)
+
+// run applies steps to the cluster and to the model alike.
+type run struct {
+	*testkit.Cluster
+	replicas []*testkit.Controller
+	world    world
+	// history is every world since the cluster last agreed with the model.
+	history []world
+	values  int
+
+	witness *witness
+	// ours holds, for each source and stranger, the versions that the test wrote.
+	ours        map[types.UID]map[string]bool
+	deletedByUs map[types.UID]bool
+	// entitled holds "value at address".
+	entitled map[string]bool
+}
+
+func newRun(t *testing.T, labelled bool) *run {
+	r := &run{
+		Cluster: testkit.New(t), ours: map[types.UID]map[string]bool{}, deletedByUs: map[types.UID]bool{}, entitled: map[string]bool{},
+		world: world{sources: map[string]source{}, namespaces: map[string]namespace{}, strangers: map[string]bool{}},
+	}
+	r.Labelled = labelled
+	r.InstallGatewayAPI("gatewayclasses", "gateways", "referencegrants")
+	r.Namespaces(append([]string{trusted, untrusted, edge}, teams...)...)
+	r.witness = startWitness(r.Cluster)
+	r.Apply(`{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: %s}, spec: {controllerName: example.com/edge}}`, "edge")
+	r.CreateSecret(target, testkit.Map{"keyferry.dev/from": sources[0]}, nil)
+	for _, address := range sources {
+		r.setSource(address, source{exists: true, to: "team-*", allow: true})
+	}
+	r.setNamespace(asker, namespace{accept: untrusted})
+	r.toggleGateway()
+	r.toggleGrant()
+	for range 2 {
+		replica := r.NewController(testkit.Setup{Flags: []string{"--leader-elect"}, Config: config, Rights: []string{"references"}, Binary: true, Program: os.Args[0]})
+		replica.Launch()
+		t.Cleanup(replica.Kill)
+		r.replicas = append(r.replicas, replica)
+	}
+	return r
+}
+
+func (r *run) play(steps []step) {
+	r.settle()
+	for _, s := range steps {
+		r.T.Log(s.name)
+		s.do(r)
+		r.history = append(r.history, r.world.clone())
+		time.Sleep(s.pause)
+	}
+	r.settle()
+	for _, replica := range r.replicas {
+		for _, bad := range []string{"DATA RACE", "panic", "value-"} {
+			if _, rest, found := strings.Cut(replica.Log.String(), bad); found {
+				r.T.Errorf("the log holds %s%.3000s", bad, rest)
+			}
+		}
+	}
+}
+
+func (r *run) wrote(secret *corev1.Secret) {
+	if r.ours[secret.UID] == nil {
+		r.ours[secret.UID] = map[string]bool{}
+	}
+	r.ours[secret.UID][secret.ResourceVersion] = true
+}
+
+func (r *run) setSource(address string, s source) {
+	namespace, name := testkit.Split(address)
+	secrets, before := r.Client.CoreV1().Secrets(namespace), r.world.sources[address]
+	if before.exists && (!s.exists || s.typed != before.typed) {
+		r.deletedByUs[r.Secret(address).UID] = true
+		r.Must(secrets.Delete(r.T.Context(), name, metav1.DeleteOptions{}))
+		before.exists = false
+		r.world.sources[address] = before
+		r.history = append(r.history, r.world.clone())
+	}
+	r.values++
+	s.value = fmt.Sprint("value-", r.values)
+	if r.world.sources[address] = s; !s.exists {
+		return
+	}
+	secret := &corev1.Secret{ObjectMeta: testkit.Meta(address, testkit.Map{}), StringData: testkit.Map{key: s.value}, Type: corev1.SecretTypeOpaque}
+	for annotation, set := range map[[2]string]bool{{"to", s.to}: s.to != "", {"to-selector", "env=prod"}: s.byLabel, {"allow", asker}: s.allow, {"alow", "x"}: s.misspelt} {
+		if set {
+			secret.Annotations["keyferry.dev/"+annotation[0]] = annotation[1]
+		}
+	}
+	if s.typed {
+		secret.Type = corev1.SecretTypeBasicAuth
+	}
+	if r.Labelled {
+		secret.Labels = testkit.Map{"keyferry.dev/role": "source"}
+	}
+	var err error
+	if before.exists {
+		secret, err = secrets.Update(r.T.Context(), secret, metav1.UpdateOptions{})
+	} else {
+		secret, err = secrets.Create(r.T.Context(), secret, metav1.CreateOptions{})
+	}
+	r.Must(err)
+	r.wrote(secret)
+}
+
+func (r *run) setNamespace(name string, ns namespace) {
+	r.Apply(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {env: %s}, annotations: {keyferry.dev/accept-from: %q}}}`,
+		name, map[bool]string{true: "prod", false: "dev"}[ns.prod], ns.accept)
+	r.world.namespaces[name] = ns
+}
+
+func (r *run) toggle(present *bool, manifest string) {
+	change := r.Plane.Apply
+	if *present {
+		change = r.Delete
+	}
+	r.Must(change(r.T.Context(), []byte(manifest)))
+	*present = !*present
+}
+
+func (r *run) toggleGateway() {
+	r.toggle(&r.world.gateway, `apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {namespace: team-a, name: web}
+spec:
+  gatewayClassName: edge
+  listeners: [{name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [{namespace: infra, name: one}]}}]`)
+}
+
+func (r *run) toggleGrant() {
+	r.toggle(&r.world.grant, `apiVersion: gateway.networking.k8s.io/v1beta1
+kind: ReferenceGrant
+metadata: {namespace: infra, name: web}
+spec:
+  from: [{group: gateway.networking.k8s.io, kind: Gateway, namespace: team-a}]
+  to: [{group: "", kind: Secret}]`)
+}
+
+func (r *run) leader() *testkit.Controller {
+	if r.replicas[1].Metric("keyferry_leader") == 1 {
+		return r.replicas[1]
+	}
+	return r.replicas[0]
+}
+
+// supervise starts again what has ended, as the kubelet would.
+func (r *run) supervise() {
+	for _, replica := range r.replicas {
+		select {
+		case <-replica.Process.Done():
+			replica.Launch()
+		default:
+		}
+	}
+}
+
+// restartAPIServer keeps the controller out while the witness can't watch.
+func (r *run) restartAPIServer() {
+	for _, replica := range r.replicas {
+		replica.Proxy.Cut()
+	}
+	r.witness.catchUp()
+	r.Must(r.RestartAPIServer())
+	r.witness.watch()
+	for _, replica := range r.replicas {
+		replica.Proxy.Heal()
+	}
+}
