@@ -37,7 +37,7 @@ func decode(text []byte, into *Config) []string {
 		case errors.Is(err, io.EOF):
 			return d.faults
 		case err != nil:
-			return []string{"it is not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")}
+			return []string{"it is not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ") + likelyCause(text)}
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 			continue
 		case found:
@@ -48,6 +48,21 @@ func decode(text []byte, into *Config) []string {
 			return []string{"its aliases expand to too many values; write the entries out"}
 		}
 	}
+}
+
+// likelyCause names what the parser's messages don't, and an editor may not show.
+func likelyCause(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch unindented := strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(unindented, "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab, where YAML needs spaces", i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
+		case strings.HasPrefix(unindented, "```"):
+			return fmt.Sprintf("; remove the Markdown fence on line %d", i+1)
+		}
+	}
+	return ""
 }
 
 func (d *decoder) faultf(path *field.Path, node *yaml.Node, format string, args ...any) {
@@ -118,8 +133,12 @@ func (d *decoder) fillFields(path *field.Path, mapping *yaml.Node, fields map[st
 		case !known:
 			d.unknown(path, key, fields)
 			continue
-		case !set[name] && !isNull(value):
+		case set[name]:
+		case !isNull(value):
 			d.fill(path.Child(name), value, target)
+		case target.Kind() == reflect.String || target.Kind() == reflect.Bool:
+			// A template that lost a value must not pass for a choice of the default.
+			d.faultf(path.Child(name), key, "it has no value; give one, or remove the key")
 		}
 		lines[name], set[name] = key.Line, true
 	}

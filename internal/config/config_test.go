@@ -101,7 +101,11 @@ func TestErrorNamesTheField(t *testing.T) {
 		{`"{.spec.tls[*].secretName}"`, "{.spec.name}", "rules[0].path (line 13): must be a string, not a mapping; put text that begins with { in quotes"},
 		{"naming: joined", "<<: &loop {<<: *loop}", "references[0].<< (line 5): must name another mapping"},
 		{"apisix:\n", "---\napisix:\n", "line 14: a second YAML document"},
-		{"    naming", "\tnaming", "not valid YAML: line"},
+		{"    naming", "\tnaming", "line 5 is indented with a tab"},
+		{"naming: joined", "naming:\u00a0joined", "line 5 has a no-break space"},
+		{"references:", "```yaml\nreferences:", "remove the Markdown fence on line 1"},
+		{"[edge]", "[edge", "not valid YAML: line"},
+		{"preset: cilium", "preset:", "references[0].preset (line 3): it has no value"},
 		{sample, "- a\n", "the top level (line 1): must be a mapping, not a list"},
 		{"name: cilium", "name: edge", "references[1].name: Invalid value: \"edge\": an earlier entry"},
 		{"apisix:\n", "apisix:\n  - name: edge\n", "apisix[1].name: Invalid value: \"edge\": an earlier entry"},
@@ -122,7 +126,7 @@ func TestErrorNamesTheField(t *testing.T) {
 		{"{.spec.tls[*].secretName}", "{spec.name}", "references[1].rules[0].path: Invalid"},
 		{"{.spec.tls[*].secretName}", "{.spec.tls[}", "references[1].rules[0].path: Invalid"},
 		{"references:\n", "references:\n  - {name: idle, secretsNamespace: x}\n", "references[0]: Required value: it would copy nothing"},
-		{"ingressClass: apisix", "ingressClass:", "apisix[0].ingressClass: Required"},
+		{"ingressClass: apisix", `ingressClass: ""`, "apisix[0].ingressClass: Required"},
 		{"[example.azurecr.io]", "[]", "registries.acr.managedIdentities[0].servers: Required"},
 	} {
 		_, err := Parse([]byte(strings.Replace(sample, test.old, test.replacement, 1)))

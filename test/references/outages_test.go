@@ -40,6 +40,7 @@ func TestKindsMayComeAndGo(t *testing.T) {
 	if status, body := k.Get("/readyz"); status != http.StatusOK {
 		t.Errorf("with no CRDs, /readyz says %d %s", status, body)
 	}
+	w.AwaitEvent("keyferry-system/keyferry-default-status", "Pending", "no kind Listener")
 
 	prepare(w.Cluster)
 	w.gateway("app/web", "ours", "certs/gateway")
@@ -47,6 +48,7 @@ func TestKindsMayComeAndGo(t *testing.T) {
 	w.policy("app/egress", "app/policy")
 	w.put("example.com/v1", "Listener", "app/web", "", "spec: {secret: ruled}")
 	w.awaitCopies("proxy", "app-ingress", "certs-gateway", "app-policy", "app-ruled")
+	k.AwaitDeliveries("Pending", 0)
 	w.removeCRDs()
 	w.awaitCopies("proxy", "app-ingress")
 }

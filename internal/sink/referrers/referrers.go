@@ -30,11 +30,16 @@ type Sink struct {
 	defaultIngressClasses *cluster.Table[struct{}]
 }
 
-// Register makes the entries a way of asking for copies.
-func Register(env *sink.Env, to *copies.Sink, entries references.Entries) {
+// Register makes the entries a way of asking for copies. What concerns no referrer is reported on own.
+func Register(env *sink.Env, to *copies.Sink, entries references.Entries, own object.Subject) {
 	s := &Sink{env: env, copies: to, entries: entries, defaults: map[object.Ref][]route.Route{}}
 	s.faulty = env.Register(sink.Sink{Name: "referrers", Decide: s.reportFaults, Workers: 1})
 	s.declareTables()
+	if len(entries.RuledKinds()) > 0 {
+		env.Register(sink.Sink{Name: "rules", Workers: 1, Decide: func(_ context.Context, r *cluster.Reader, _ object.Ref) sink.Step {
+			return s.reportAbsentKinds(r, own)
+		}}).Add(own.Ref)
+	}
 	var vias []string
 	for _, e := range entries {
 		vias = append(vias, e.Via)
@@ -103,6 +108,22 @@ func (s *Sink) unreadable(r *cluster.Reader, t *table, e *references.Entry, dest
 		}
 	}
 	return nil
+}
+
+// reportAbsentKinds is the only sign of a misspelt kind in a rule.
+func (s *Sink) reportAbsentKinds(r *cluster.Reader, own object.Subject) sink.Step {
+	r.Track(s.env.Cluster.HealthTopic())
+	step := sink.Step{Keep: true}
+	for _, t := range s.tables {
+		if _, served := t.Resource(); served || t.kind.Family != references.Ruled || t.Doubt(r, "") != nil {
+			continue
+		}
+		absent := route.Problemf(route.Pending, "the cluster has no kind %s in API group %q; the rule for it in --config applies once it is installed", t.kind.Name, t.kind.Group)
+		for _, e := range t.entries {
+			step.Deliveries = append(step.Deliveries, plan.Delivery{Via: e.Via, Subject: own}.Stopped(absent))
+		}
+	}
+	return step
 }
 
 func (s *Sink) reportFaults(_ context.Context, r *cluster.Reader, key object.Ref) (step sink.Step) {
