@@ -138,6 +138,10 @@ func TestBindingsOnOneIdentityShareASignIn(t *testing.T) {
 	if got := [...]int{f.Count(azure.Metadata), f.Count(azure.SignIn), f.Count(azure.Exchange)}; got != [...]int{1, 1, 2} {
 		t.Errorf("metadata calls, sign-ins and exchanges: %v", got)
 	}
+	f.clock.Step(30 * time.Minute)
+	if f.mustMint(f.workload); f.Count(azure.SignIn) != 1 || f.Count(azure.Exchange) != 3 {
+		t.Errorf("half an hour on: %d sign-ins and %d exchanges", f.Count(azure.SignIn), f.Count(azure.Exchange))
+	}
 	f.clock.Step(2 * time.Hour)
 	if f.mustMint(f.workload); f.Count(azure.SignIn) != 2 {
 		t.Errorf("%d sign-ins after the first token ran out", f.Count(azure.SignIn))
