@@ -99,6 +99,16 @@ func TestSwitchingADialectOffDeletesNothing(t *testing.T) {
 		k.AwaitDeliveries("Orphaned", len(held))
 		c.AwaitEvent("a/kubed", "Orphaned", "switched off")
 		requireLeftAlone(c, held...)
+
+		// Removing one marker hands a copy back for good.
+		for _, secret := range held {
+			c.Unannotate(address(secret), object.MarkSource)
+		}
+		k.AwaitDeliveries("Orphaned", 0)
+		k.AwaitDeliveries("Invalid", 0)
+		for _, secret := range held {
+			requireIntact(c, secret)
+		}
 	})
 }
 
