@@ -1,0 +1,68 @@
+TOOLS := $(CURDIR)/bin/tools
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-v2.15.0
+CONTROLLER_GEN := $(TOOLS)/controller-gen-v0.23.0
+
+.PHONY: help build controlplane demo playground test interop soak fuzz bench lint generate verify
+
+help: ## List these targets
+	@grep -hE '^[a-z]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 14
+
+build: ## Build bin/keyferry
+	go build -o bin/keyferry ./cmd/keyferry
+
+# Installed ahead of the tests, which would hide its progress.
+controlplane:
+	@go run ./demo install
+
+demo: ## Start a local control plane, and show keyferry at work
+	@go run ./demo
+
+playground: ## Leave the same running, and print a KUBECONFIG for kubectl
+	@go build -o bin/demo ./demo && exec bin/demo playground
+
+# The tests mostly wait on their API servers, so more packages than cores run at once.
+test: controlplane build ## Run all tests, with the race detector
+	go test -race -p 4 -timeout 25m ./...
+
+interop: controlplane build ## Test against real nginx, docker-registry and Helm
+	go test -tags interop -count 1 -timeout 20m ./test/interop
+
+SOAK_RUNS ?= 200
+soak: controlplane ## Run the model test at length
+	go test -count 1 -timeout 0 -v -run TestModel ./test/model -rapid.checks $(SOAK_RUNS) -steps 60
+
+FUZZ_TIME ?= 30s
+fuzz: ## Fuzz each parser for FUZZ_TIME
+	@grep -rE --include '*_test.go' -o '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) "$$(dirname "$$file")" || exit 1; done
+
+BENCH ?= .
+RUNS ?= 5
+bench: controlplane build ## Measure speed and memory; BENCH=regexp picks some, PEER=name=path adds a peer's binary
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./bench -runs $(RUNS) $(addprefix -peer ,$(PEER))
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
+	go vet -tags interop ./...
+	$(GOLANGCI_LINT) run ./...
+
+generate: $(CONTROLLER_GEN) ## Regenerate the CRDs, their Go code and the plain manifest
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=charts/keyferry/crds
+	$(MAKE) manifest
+
+GENERATED := api charts/keyferry/crds deploy
+verify: ## Check that generated files and go.mod are current
+	go mod tidy -diff
+	cd tools/etcd && go mod tidy -diff
+	@before=$$(mktemp -d) && tar -c $(GENERATED) | tar -x -C $$before && $(MAKE) generate && \
+		for dir in $(GENERATED); do diff -ru $$before/$$dir $$dir || { echo 'Generated files were stale: commit what make generate wrote.'; exit 1; }; done; rm -r $$before
+
+# Each tool is named after its version, so that a new version is built anew.
+install-tool = GOBIN=$(TOOLS) go install $(1) && mv $(TOOLS)/$(notdir $(firstword $(subst @, ,$(1)))) $@
+
+$(GOLANGCI_LINT):
+	$(call install-tool,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0)
+
+$(CONTROLLER_GEN):
+	$(call install-tool,sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0)
+
+include hack/release.mk

@@ -1,0 +1,70 @@
+// Command demo starts a real control plane and the real keyferry binary, and
+// shows them at work. With "playground" it leaves them running instead, and
+// with "install" it only fetches the control plane's programs.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"keyferry.dev/keyferry/internal/controlplane"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	play := (*stage).show
+	switch {
+	case len(args) == 0:
+	case args[0] == "install":
+		_, err := controlplane.Binaries(ctx, os.Stderr)
+		return err
+	case args[0] == "playground":
+		play = (*stage).playground
+	default:
+		return errors.New("usage: demo [playground | install]")
+	}
+	s := &stage{ctx: ctx}
+	defer s.strike()
+	if err := s.set(); err != nil {
+		return err
+	}
+	return play(s)
+}
+
+func (s *stage) playground() error {
+	// Without these, a deleted namespace would never go, and none would get its default ServiceAccount.
+	if manager, err := s.plane.StartControllerManager("namespace,garbagecollector,serviceaccount,deployment,replicaset"); err == nil {
+		s.processes = append(s.processes, manager)
+	}
+	kubeconfig, err := s.plane.Kubeconfig(s.plane.Config)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nThe playground is running. In another terminal, from this directory:\n\n  export KUBECONFIG=%s\n", kubeconfig)
+	if kubectl, err := s.plane.Tool("kubectl"); err == nil {
+		fmt.Printf("  alias kubectl=%s   # if you have none\n", kubectl)
+	}
+	fmt.Printf(`  kubectl apply -f examples/push.yaml
+  kubectl get secret database -n team-a
+  bin/keyferry status -A
+
+Sources in namespace infra may push anywhere. There are no nodes, so no pod runs.
+The controller's log is %s, and its metrics are at http://%s/metrics.
+Ctrl-C stops everything and removes it.
+`, s.logPath(), s.address)
+	<-s.ctx.Done()
+	return nil
+}
