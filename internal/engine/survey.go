@@ -123,7 +123,11 @@ func (s *Survey) assume(withdrawals bool) bool {
 			continue
 		}
 		for _, d := range it.step.Deliveries {
-			if d.Acts() && !slices.ContainsFunc(it.planned, func(p plan.Delivery) bool { return sameDelivery(p, d) }) {
+			// A further update adds nothing to what is already planned, but a later deletion does.
+			repeats := func(p plan.Delivery) bool {
+				return sameDelivery(p, d) && (d.Action == plan.Update || d.Action == p.Action)
+			}
+			if d.Acts() && !slices.ContainsFunc(it.planned, repeats) {
 				it.planned = append(it.planned, d)
 			}
 		}

@@ -101,7 +101,7 @@ func (e *explainer) policyOf(ctx context.Context, findings []*Finding) string {
 	f := findings[len(findings)-1]
 	from, r := f.Source.Namespace, e.routeOf(ctx, f)
 	switch {
-	case r == nil:
+	case r == nil || (r.To != nil && e.request.Policy.Hidden):
 		return ""
 	case r.To != nil && e.Policy.Trusted.Matches(from):
 		return fmt.Sprintf("namespace %s is trusted to push", from)

@@ -134,7 +134,7 @@ func splitYAML(text string) ([]document, error) {
 	for _, part := range separator.Split(text, -1) {
 		converted, err := yaml.YAMLToJSONStrict([]byte(part))
 		if err != nil {
-			return nil, syntaxError(err, line)
+			return nil, syntaxError(err, text, line)
 		}
 		blank := len(part) - len(strings.TrimLeft(part, "\n"))
 		documents = append(documents, document{line + blank, converted})
@@ -144,7 +144,7 @@ func splitYAML(text string) ([]document, error) {
 }
 
 // syntaxError keeps only the line number of the parser's message, which may quote a value.
-func syntaxError(err error, firstLine int) error {
+func syntaxError(err error, text string, firstLine int) error {
 	where := fmt.Sprintf("the document at line %d", firstLine)
 	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
 		line, _ := strconv.Atoi(match[1])
@@ -152,6 +152,9 @@ func syntaxError(err error, firstLine int) error {
 	}
 	if strings.Contains(err.Error(), "already set in map") {
 		return fmt.Errorf("%s: a key appears twice; remove one, or put --- between the documents", where)
+	}
+	if strings.Contains(text, "\n```") {
+		return fmt.Errorf("%s: this is not valid YAML or JSON; remove the ``` lines of Markdown", where)
 	}
 	return fmt.Errorf("%s: this is not valid YAML or JSON; indent with spaces, and quote values that begin with a sign such as * ! @ or {", where)
 }
@@ -172,6 +175,9 @@ func flatten(content any, apiVersion, kind string) ([]*unstructured.Unstructured
 	}
 	itemKind, isList := strings.CutSuffix(o.GetKind(), "List")
 	items, hasItems := fields["items"].([]any)
+	if !isList && hasItems && o.GetName() == "" {
+		return nil, errors.New("it has items, but is not a list; write kind: List")
+	}
 	if !isList || (!hasItems && (o.GetName() != "" || fields["items"] != nil)) {
 		return []*unstructured.Unstructured{o}, check(o)
 	}

@@ -57,6 +57,8 @@ func TestErrorsNameThePlaceAndNoValue(t *testing.T) {
 		head + "stringData: hush":                               "must be a map",
 		head + "stringdata: {a: hush}":                          `unknown field "stringdata"`,
 		head + "immutable: hush":                                "wrong type",
+		"```yaml\n" + head + "```":                              "Markdown",
+		"{kind: LIST, items: []}":                               "write kind: List",
 		"password=hush":                                         "not a Kubernetes object",
 		"password: hush":                                        "lacks an apiVersion or a kind",
 		"{apiVersion: v1, kind: Secret}":                        "no metadata.name",

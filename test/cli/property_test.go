@@ -40,6 +40,11 @@ func TestPlanListsExactlyTheWritesThatTheControllerThenMakes(t *testing.T) {
 	s := admin(c)
 	rapid.Check(t, func(rt *rapid.T) {
 		resetWorld(c)
+		// Left to chance, few worlds would have a pull Secret that reaches a ServiceAccount.
+		if oneOf(rt, "with a pull Secret", true, false) {
+			c.CreateSecret("infra/x", Map{"keyferry.dev/to": "one,two", "keyferry.dev/service-accounts": "default"},
+				Map{"a": hush, corev1.DockerConfigJsonKey: "{}"}, testkit.OfType(corev1.SecretTypeDockerConfigJson))
+		}
 		for round := range 3 {
 			for range rapid.IntRange(2, 9-2*round).Draw(rt, "edits") {
 				editWorld(rt, c, round)
