@@ -3,7 +3,6 @@ package restarts
 import (
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -75,24 +74,24 @@ func TestMissingObjects(t *testing.T) {
 func TestALateWatchIsNoArrival(t *testing.T) {
 	c := testkit.New(t)
 	g := start(c)
-	gate := make(chan struct{})
-	open := sync.OnceFunc(func() { close(gate) })
-	defer open()
+	// The watch of Deployments opens only after the others have gone silent.
+	g.k.Restart(func() {
+		g.k.Proxy.Fail(func(r testkit.Request) int {
+			if strings.HasSuffix(r.Path, "/deployments") {
+				return http.StatusForbidden
+			}
+			return 0
+		})
+	})
 	g.k.Proxy.Freeze()
-	g.k.Proxy.Fail(func(r testkit.Request) int {
-		if strings.HasSuffix(r.Path, "/secrets") && r.Method == http.MethodGet {
-			<-gate
-		}
-		return 0
-	})
+	g.k.Proxy.Heal()
 	c.CreateSecret("shop/extra", nil, password("0"))
-	g.k.Proxy.Disconnect()
 	g.put("app", asks, "envFrom: [{secretRef: {name: extra, optional: true}}]")
-	c.Await("keyferry to look for the Secret, or to say that it can't", func() bool {
+	c.Await("keyferry to look for the Secret", func() bool {
 		looked := g.k.Proxy.Requests(func(r testkit.Request) bool { return strings.HasSuffix(r.Path, "/secrets/extra") })
-		return len(looked) > 0 || g.baseline("app") != "" || len(c.Events("shop/app")) > 0
+		return len(looked) > 0 || g.baseline("app") != ""
 	})
-	open()
+	g.k.Proxy.Disconnect()
 	g.awaitBaseline("app", "Secret/extra")
 	g.owesNothing()
 }
