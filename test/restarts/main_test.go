@@ -112,9 +112,9 @@ func (g *rig) get(workload string) *unstructured.Unstructured {
 	return live
 }
 
-func (g *rig) patch(workload, patch string, args ...any) {
+func (g *rig) patchApp(patch string, args ...any) {
 	g.T.Helper()
-	client, name := g.client(workload)
+	client, name := g.client("app")
 	_, err := client.Patch(g.T.Context(), name, types.MergePatchType, fmt.Appendf(nil, patch, args...), metav1.PatchOptions{})
 	g.Must(err)
 }

@@ -42,7 +42,7 @@ func TestDowntime(t *testing.T) {
 }
 
 func TestMissingObjects(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		g := start(c)
 		c.CreateSecret("shop/db", nil, password("0"))
 		c.CreateSecret("shop/other", nil, password("0"))
@@ -123,14 +123,14 @@ func TestGitOpsTools(t *testing.T) {
 	g.awaitRolls("app")
 	second, stamp := g.baseline("app"), g.stamp("app")
 
-	g.patch("app", `{"metadata":{"annotations":{%q:%q}}}`, baselineKey, first)
+	g.patchApp(`{"metadata":{"annotations":{%q:%q}}}`, baselineKey, first)
 	g.awaitBaseline("app", second)
 	if g.stamp("app") != stamp {
 		t.Error("an old baseline rolled it again")
 	}
 
 	strip := func() {
-		g.patch("app", `{"metadata":{"annotations":{%q:null}},"spec":{"template":{"metadata":{"annotations":null}}}}`, baselineKey)
+		g.patchApp(`{"metadata":{"annotations":{%q:null}},"spec":{"template":{"metadata":{"annotations":null}}}}`, baselineKey)
 	}
 	strip()
 	g.awaitBaseline("app", second)

@@ -19,7 +19,7 @@ func TestTakingOverFromReloader(t *testing.T) {
 		g := start(c)
 		c.CreateSecret("shop/db", nil, password("0"))
 		g.put("app", auto, "env: [{name: P, valueFrom: {secretKeyRef: {name: db, key: password}}}, {name: STAKATER_DB_SECRET, value: 0beec7b5}]")
-		g.patch("app", `{"spec":{"template":{"metadata":{"annotations":{"reloader.stakater.com/last-reloaded-from":"{}"}}}}}`)
+		g.patchApp(`{"spec":{"template":{"metadata":{"annotations":{"reloader.stakater.com/last-reloaded-from":"{}"}}}}}`)
 		spec := func() string { return fmt.Sprint(g.get("app").Object["spec"]) }
 		left := spec()
 		g.owesNothing()
@@ -44,13 +44,13 @@ func TestTakingOverFromReloader(t *testing.T) {
 		g.k.Setup.Flags = []string{"--restart-workloads"}
 		g.owesNothing()
 		g.k.Setup.Flags = []string{"--restart-workloads", "--dialects=reloader"}
-		g.k.Restart(func() { g.patch("app", `{"metadata":{"annotations":{"reloader.stakater.com/auto":null}}}`) })
+		g.k.Restart(func() { g.patchApp(`{"metadata":{"annotations":{"reloader.stakater.com/auto":null}}}`) })
 		c.Await("the baseline to go", func() bool { return g.baseline("app") == "" })
 	})
 }
 
 func TestReloadersWaysOfChoosing(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		g := start(c, "--dialects=reloader")
 		secrets := map[string]testkit.Map{"plain": nil, "matched": {"reloader.stakater.com/match": "true"}, "ignored": {"reloader.stakater.com/ignore": "true"}}
 		for name, annotations := range secrets {
@@ -74,7 +74,7 @@ func TestReloadersWaysOfChoosing(t *testing.T) {
 }
 
 func TestReloaderPatternsFindNewObjects(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		g := start(c, "--dialects=reloader")
 		g.add("app", testkit.Map{"secret.reloader.stakater.com/reload": "db-.*"}, "")
 		if c.Labelled {
