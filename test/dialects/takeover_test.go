@@ -69,18 +69,18 @@ func takeOver(t *testing.T, c *testkit.Cluster, old tool) {
 	requireLeftAlone(c, leftOver, stranger)
 }
 
-// eachTool makes a source named after each tool, with that tool's copy in a selected namespace.
-func eachTool(c *testkit.Cluster, from, to string) (copies []*corev1.Secret) {
-	selected(c, to)
+// eachTool makes a source named after each tool, with that tool's copy in namespace a.
+func eachTool(c *testkit.Cluster, from string) (copies []*corev1.Secret) {
+	selected(c, "a")
 	for _, old := range tools {
-		copies = append(copies, old.copyTo(c, to, c.CreateSecret(from+"/"+old.name, old.asks, v1)))
+		copies = append(copies, old.copyTo(c, "a", c.CreateSecret(from+"/"+old.name, old.asks, v1)))
 	}
 	return copies
 }
 
 func TestSwitchingADialectOffDeletesNothing(t *testing.T) {
 	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
-		held := eachTool(c, "infra", "a")
+		held := eachTool(c, "infra")
 		c.CreateSecret("infra/pulled", Map{replicator + "replication-allowed": "true", replicator + "replication-allowed-namespaces": "a"}, v1)
 		held = append(held, c.CreateSecret("a/pulled", Map{replicator + "replicate-from": "infra/pulled"}, v1))
 		k := start(c, allDialects)
@@ -114,7 +114,7 @@ func TestSwitchingADialectOffDeletesNothing(t *testing.T) {
 
 func TestAValueThatDoesNotParseFreezes(t *testing.T) {
 	c := testkit.New(t)
-	copies := eachTool(c, "infra", "a")
+	copies := eachTool(c, "infra")
 	k := start(c, allDialects)
 	for i, old := range tools {
 		copies[i] = awaitTakenOver(c, copies[i])
@@ -129,7 +129,7 @@ func TestAValueThatDoesNotParseFreezes(t *testing.T) {
 
 func TestTheTrustPolicyHolds(t *testing.T) {
 	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
-		copies := eachTool(c, "tenant", "a")
+		copies := eachTool(c, "tenant")
 		selected(c, "b")
 		k := start(c, allDialects)
 		for _, old := range tools {
@@ -155,7 +155,7 @@ func TestTheTrustPolicyHolds(t *testing.T) {
 
 func TestRewritingTheAnnotationsKeepsTheCopies(t *testing.T) {
 	c := testkit.New(t)
-	copies := eachTool(c, "infra", "a")
+	copies := eachTool(c, "infra")
 	k := start(c, allDialects)
 	for _, copied := range copies {
 		awaitTakenOver(c, copied)
@@ -175,7 +175,7 @@ func TestRewritingTheAnnotationsKeepsTheCopies(t *testing.T) {
 // The rival stands for an old controller that still runs, and serves another source of the same name.
 func TestKeyferryBacksOffFromAControllerThatStillRuns(t *testing.T) {
 	c := testkit.New(t)
-	copies := eachTool(c, "infra", "a")
+	copies := eachTool(c, "infra")
 	k := start(c, allDialects)
 	rivals := Map{"user": "app", "password": "rival"}
 	c.Await("keyferry to give way on every copy", func() bool {
