@@ -5,6 +5,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -89,7 +90,7 @@ func tarFiles(t *testing.T, stream io.ReadCloser) map[string]string {
 	files := map[string]string{}
 	for archive := tar.NewReader(stream); ; {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return files
 		}
 		must(t, err)

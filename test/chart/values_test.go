@@ -54,7 +54,7 @@ func TestBadValuesAreNamed(t *testing.T) {
 		`image: {repository: "registry.example.com/k:1"}`: "repository",
 		`trustedNamespace: [infra]`:                       "trustedNamespace",
 		`alerts: {enable: true}`:                          "enable",
-		`config: {refrences: []}`:                         "refrences",
+		`config: {gateways: []}`:                          "gateways",
 		`dialects: [reflektor]`:                           "dialects",
 		`dialects: [reloader]`:                            "needs restartWorkloads",
 		`watch: labeled`:                                  "labelled",
