@@ -17,7 +17,7 @@ import (
 func TestAHungGatewayDelaysNoOtherDestination(t *testing.T) {
 	r := newRig(testkit.New(t))
 	hung := apisixtest.NewDouble(t, &apisixtest.Double{Minor: apisixtest.Latest})
-	hung.Fail(onMethod(http.MethodPut, apisixtest.Hang))
+	hung.Fail(onPut(apisixtest.Hang))
 	r.k.Setup.Config += entry("hung", "slow", hung)
 	r.k.Start()
 	r.serving()
@@ -123,7 +123,7 @@ func TestACustomCAAndNoRedirect(t *testing.T) {
 	r.serving()
 
 	elsewhere := apisixtest.NewDouble(t, &apisixtest.Double{Minor: apisixtest.Latest})
-	r.gateway.Fail(onMethod(http.MethodPut, func(w http.ResponseWriter, q *http.Request) bool {
+	r.gateway.Fail(onPut(func(w http.ResponseWriter, q *http.Request) bool {
 		http.Redirect(w, q, elsewhere.URL+q.URL.Path, http.StatusTemporaryRedirect)
 		return true
 	}))

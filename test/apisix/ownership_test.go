@@ -111,7 +111,7 @@ func TestAdoptionLeavesNoGap(t *testing.T) {
 	r.ask("a/web", "a/tls", "y.test, x.test")
 	r.ask("a/z", "a/tls", "z.test")
 	r.ask("a/v", "a/tls", "v.test")
-	r.gateway.Fail(onMethod(http.MethodPut, apisixtest.Answer(http.StatusServiceUnavailable, "")))
+	r.gateway.Fail(onPut(apisixtest.Answer(http.StatusServiceUnavailable, "")))
 	r.k.Start()
 	r.awaitReady("a/web", "Failed", "503")
 	if deletes := r.gateway.Calls(http.MethodDelete); len(deletes) > 0 {
@@ -129,8 +129,8 @@ func TestAdoptionLeavesNoGap(t *testing.T) {
 	}
 }
 
-func onMethod(method string, fault apisixtest.Fault) apisixtest.Fault {
-	return func(w http.ResponseWriter, r *http.Request) bool { return r.Method == method && fault(w, r) }
+func onPut(fault apisixtest.Fault) apisixtest.Fault {
+	return func(w http.ResponseWriter, r *http.Request) bool { return r.Method == http.MethodPut && fault(w, r) }
 }
 
 func TestARecreatedReferrerLosesNothingWithinTheGrace(t *testing.T) {

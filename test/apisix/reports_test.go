@@ -41,7 +41,7 @@ func TestExpiryAndUncoveredHostsAreWarnedOfAndServed(t *testing.T) {
 	r.awaitMetric(expiryMetric, float64(soon.Unix()), `gateway="main"`)
 	r.awaitMetric("keyferry_apisix_ssl_objects", 2)
 
-	r.gateway.Fail(onMethod(http.MethodPut, apisixtest.Answer(http.StatusServiceUnavailable, "")))
+	r.gateway.Fail(onPut(apisixtest.Answer(http.StatusServiceUnavailable, "")))
 	r.SetData("a/soon", r.cert(3))
 	r.awaitReady("a/soon", "Failed")
 	if got := r.k.Metric(expiryMetric); got != float64(soon.Unix()) {
