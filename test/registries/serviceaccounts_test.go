@@ -81,7 +81,7 @@ func TestAWriterThatComesBetweenLosesNothing(t *testing.T) {
 }
 
 func TestEntriesStayInDoubtAndWithAKeptCopy(t *testing.T) {
-	inBothModes(t, func(t *testing.T, g *rig) {
+	inBothModes(t, func(_ *testing.T, g *rig) {
 		g.createAccount("team-a/default")
 		g.createRegcred(testkit.Map{accountsKey: "default", "keyferry.dev/on-delete": "keep"})
 		g.k.Start()

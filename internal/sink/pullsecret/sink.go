@@ -17,7 +17,7 @@ import (
 	"keyferry.dev/keyferry/internal/sink/serviceaccount"
 )
 
-// Sink's keys are Secrets.
+// Sink keeps the Secrets of bindings right. Its keys are those Secrets.
 type Sink struct {
 	env      *sink.Env
 	provider registry.Provider
