@@ -43,7 +43,7 @@ func TestCiliumsCopiesAreAdoptedInPlace(t *testing.T) {
 		}
 		w.wantNoWrites(k)
 		w.Remove(gatewayAPI, "Gateway", "default/web")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 	})
 }
 
@@ -104,4 +104,26 @@ func TestCiliumsOtherCopiesAreReportedAndLeftAlone(t *testing.T) {
 		w.DeleteSecret("proxy/app-gone")
 		k.AwaitDeliveries("Orphaned", len(left)-2)
 	})
+}
+
+// This follows the steps in docs/gateways.md.
+func TestTakeoverCanBePlannedAndChecked(t *testing.T) {
+	w := newWorld(t)
+	w.ciliumCopy("proxy/app-tls", w.CreateSecret("app/tls", nil, one))
+	w.ciliumCopy("proxy/certs-ungranted", w.CreateSecret("certs/ungranted", nil, one))
+	w.gateway("app/web", "ours", "tls", "certs/ungranted")
+	k := w.controller(cilium)
+	wantOutput := func(args []string, phrases ...string) {
+		t.Helper()
+		result := testkit.Run(t, "", append(args, "--kubeconfig="+w.KubeconfigFor(w.Config))...)
+		for _, phrase := range phrases {
+			if !strings.Contains(result.Stdout, phrase) {
+				t.Errorf("%s doesn't say %q:\n%s%s", args[0], phrase, result.Stdout, result.Stderr)
+			}
+		}
+	}
+	wantOutput(append([]string{"plan"}, k.Flags()...), "adopt", "proxy/app-tls", "Refused", "no ReferenceGrant")
+	k.Start()
+	w.Await("the published settings", func() bool { return w.ConfigMap("keyferry-system/keyferry-default-status") != nil })
+	wantOutput([]string{"status", "-A"}, "Orphaned", "kubectl delete secret certs-ungranted -n proxy")
 }

@@ -27,11 +27,11 @@ func TestGrantIsEnforcedAndWatched(t *testing.T) {
 		w.grant("certs/right", fromGateway, "app", "tls")
 		w.AwaitSecret("proxy/certs-tls", one)
 		w.grant("certs/right", fromGateway, "app", "narrowed")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 		w.grant("certs/right", fromGateway, "app", "")
 		w.AwaitSecret("proxy/certs-tls", one)
 		w.Remove(gatewayAPI, "ReferenceGrant", "certs/right")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 	})
 }
 
@@ -62,11 +62,11 @@ func TestPolicyNeedsAGrantAnOfferOrTheWaiver(t *testing.T) {
 		})
 		w.AwaitSecret("proxy/certs-tls", Map{"ca.crt": "public"})
 		w.Annotate("certs/tls", "keyferry.dev/allow", "shop")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 		w.grant("certs/policies", fromPolicy, "app", "tls")
 		w.AwaitSecret("proxy/certs-tls", both)
 		w.Remove(gatewayAPI, "ReferenceGrant", "certs/policies")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 
 		k.Setup.Config = ciliumWith("crossNamespace: allow")
 		k.Restart(nil)

@@ -212,19 +212,19 @@ func (w world) policy(address, secret string) {
 	w.put("cilium.io/v2", kind, address, "", "spec: {egress: [{toPorts: [{terminatingTLS: {secret: "+reference(secret)+"}}]}]}")
 }
 
-// awaitCopies waits until a namespace holds exactly these Secrets.
-func (w world) awaitCopies(namespace string, want ...string) {
+// awaitCopies waits until the namespace "proxy" holds exactly these Secrets.
+func (w world) awaitCopies(want ...string) {
 	w.T.Helper()
 	slices.Sort(want)
 	testkit.Eventually(w.T, func() error {
-		if got := w.secretsIn(namespace); !slices.Equal(got, want) {
-			return fmt.Errorf("namespace %s holds %q, want %q", namespace, got, want)
+		if got := w.secretsIn("proxy"); !slices.Equal(got, want) {
+			return fmt.Errorf("the copies are %q, want %q", got, want)
 		}
 		return nil
 	})
 }
 
-// wantCopies is awaitCopies for what must hold already.
+// wantCopies fails unless a namespace already holds exactly these Secrets.
 func (w world) wantCopies(namespace string, want ...string) {
 	w.T.Helper()
 	if got := w.secretsIn(namespace); !slices.Equal(got, slices.Sorted(slices.Values(want))) {

@@ -25,7 +25,7 @@ func TestChangesDuringDowntimeAreMadeUp(t *testing.T) {
 			w.Remove(gatewayAPI, "ReferenceGrant", "certs/app")
 			w.ingress("app/new", "cilium", "new")
 		})
-		w.awaitCopies("proxy", "app-rotated", "app-new")
+		w.awaitCopies("app-rotated", "app-new")
 		w.AwaitSecret("proxy/app-rotated", two)
 	})
 }
@@ -47,10 +47,10 @@ func TestKindsMayComeAndGo(t *testing.T) {
 	w.grant("certs/app", fromGateway, "app", "")
 	w.policy("app/egress", "app/policy")
 	w.put("example.com/v1", "Listener", "app/web", "", "spec: {secret: ruled}")
-	w.awaitCopies("proxy", "app-ingress", "certs-gateway", "app-policy", "app-ruled")
+	w.awaitCopies("app-ingress", "certs-gateway", "app-policy", "app-ruled")
 	k.AwaitDeliveries("Pending", 0)
 	w.removeCRDs()
-	w.awaitCopies("proxy", "app-ingress")
+	w.awaitCopies("app-ingress")
 }
 
 func TestKindThatCannotBeListedDeletesNothing(t *testing.T) {
@@ -99,7 +99,7 @@ func TestKindThatCannotBeListedDeletesNothing(t *testing.T) {
 	w.AwaitEvent("app/healthy", "Failed", "Ingress objects can't be read")
 	w.wantCopies("proxy", "certs-gateway", "app-classless", "app-healthy")
 	k.Proxy.Heal()
-	w.awaitCopies("proxy", "certs-gateway", "app-classless")
+	w.awaitCopies("certs-gateway", "app-classless")
 	w.AwaitSecret("proxy/app-classless", Map{"key": "/ingresses"})
 }
 

@@ -32,11 +32,11 @@ func TestCopyFollowsItsGatewayAndItsSource(t *testing.T) {
 		w.wantNoWrites(k)
 
 		w.DeleteSecret("app/tls")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 		w.gateway("app/web", "ours", "next")
-		w.awaitCopies("proxy", "app-next")
+		w.awaitCopies("app-next")
 		w.Remove(gatewayAPI, "Gateway", "app/web")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 		k.AwaitDeliveries("Pending", 0)
 	})
 }
@@ -89,12 +89,12 @@ func TestGatewayCountsByItsClassesControllerName(t *testing.T) {
 
 	w.gateway("app/a", "ours", "a")
 	w.gateway("app/b", "cilium", "b")
-	w.awaitCopies("proxy", "app-a")
+	w.awaitCopies("app-a")
 	w.Remove(gatewayAPI, "GatewayClass", "ours")
-	w.awaitCopies("proxy")
+	w.awaitCopies()
 	w.Remove(gatewayAPI, "GatewayClass", "cilium")
 	w.gatewayClass("cilium", ciliumController)
-	w.awaitCopies("proxy", "app-b")
+	w.awaitCopies("app-b")
 }
 
 func TestListenerSetNeedsItsGatewaysConsent(t *testing.T) {
@@ -111,15 +111,15 @@ func TestListenerSetNeedsItsGatewaysConsent(t *testing.T) {
 	w.wantCopies("proxy")
 
 	parent("ours", "{from: All}")
-	w.awaitCopies("proxy", "infra-tls", "app-tls")
+	w.awaitCopies("infra-tls", "app-tls")
 	parent("ours", "{from: Same}")
-	w.awaitCopies("proxy", "infra-tls")
+	w.awaitCopies("infra-tls")
 	parent("ours", "{from: Selector, selector: {matchLabels: {tier: web}}}")
-	w.awaitCopies("proxy")
+	w.awaitCopies()
 	w.LabelNamespace("app", "tier", "web")
-	w.awaitCopies("proxy", "app-tls")
+	w.awaitCopies("app-tls")
 	parent("another", "{from: All}")
-	w.awaitCopies("proxy")
+	w.awaitCopies()
 }
 
 func TestIngressCountsByClassAnnotationOrDefault(t *testing.T) {
@@ -139,11 +139,11 @@ func TestIngressCountsByClassAnnotationOrDefault(t *testing.T) {
 	w.wantCopies("proxy", "app-field", "app-legacy")
 
 	ingressClass("cilium", "true")
-	w.awaitCopies("proxy", "app-field", "app-legacy", "app-none")
+	w.awaitCopies("app-field", "app-legacy", "app-none")
 	ingressClass("cilium", "false")
 	w.ingress("app/field", "nginx", "field")
 	w.ingress("app/other", "cilium", "other")
-	w.awaitCopies("proxy", "app-legacy", "app-other")
+	w.awaitCopies("app-legacy", "app-other")
 }
 
 func TestBothCiliumPolicyKinds(t *testing.T) {
@@ -156,11 +156,11 @@ spec: {ingress: [{toPorts: [{terminatingTLS: {secret: {namespace: app, name: in}
 specs:
   - egress: [{toPorts: [{originatingTLS: {secret: {namespace: app, name: out}}}]}]
   - egress: [{toPorts: [{rules: {http: [{headerMatches: [{name: a, value: b}, {name: c, secret: {namespace: app, name: header}}]}]}}]}]`)
-	w.awaitCopies("proxy", "app-in", "app-out", "app-header", "certs-wide")
+	w.awaitCopies("app-in", "app-out", "app-header", "certs-wide")
 	w.Remove("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "wide")
 	w.policy("app/all", "in")
 	w.AwaitEvent("app/all", "Invalid", `terminatingTLS.secret: "" is not a namespace`)
-	w.awaitCopies("proxy")
+	w.awaitCopies()
 }
 
 func TestAcceptedBackendTLSPolicyGetsItsCAAsASecret(t *testing.T) {
@@ -187,7 +187,7 @@ func TestAcceptedBackendTLSPolicyGetsItsCAAsASecret(t *testing.T) {
 		w.EditConfigMap("default/ca-bundle", func(m *corev1.ConfigMap) { m.Data["ca.crt"] = "second" })
 		w.AwaitSecret("proxy/cilium-sync-cfgmap-baca8840696154c4cf80ba9a6ad2111590863c877aa4075ffd900585cb7e0493", Map{"ca.crt": "second"})
 		accept(ciliumController, "False")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 	})
 }
 
@@ -224,7 +224,7 @@ func TestRulesReadAnyKind(t *testing.T) {
 	listener("shop/web", "[{secretName: a}]")
 	w.put("example.com/v1", "Fleet", "all", "", "spec: {secrets: [certs/fleet]}")
 	w.AwaitEvent("app/web", "Invalid", "{.spec.tls[*].secretName}", "in this namespace")
-	w.awaitCopies("proxy", "app-a", "app-b", "certs-fleet", "shop-a")
+	w.awaitCopies("app-a", "app-b", "certs-fleet", "shop-a")
 
 	// An object that the path no longer fits may still want its copies. It holds those of its own namespace only.
 	listener("app/web", "{secretName: a}")
@@ -234,7 +234,7 @@ func TestRulesReadAnyKind(t *testing.T) {
 	k.Restart(nil)
 	w.wantCopies("proxy", "app-a", "app-b", "certs-fleet")
 	listener("app/web", "[{secretName: b}]")
-	w.awaitCopies("proxy", "app-b", "certs-fleet")
+	w.awaitCopies("app-b", "certs-fleet")
 	k.AwaitDeliveries("Invalid", 0)
 }
 
@@ -247,6 +247,6 @@ func TestReplicatedSecretFlowsThroughBothSteps(t *testing.T) {
 		w.SetData("infra/wildcard", two)
 		w.AwaitSecret("proxy/app-wildcard", two)
 		w.DeleteSecret("infra/wildcard")
-		w.awaitCopies("proxy")
+		w.awaitCopies()
 	})
 }
