@@ -103,9 +103,15 @@ func newTable[W, T any](c *Cluster, spec Spec[W, T]) *Table[T] {
 // It must not block, and calls may overlap.
 func (t *Table[T]) OnChange(handler func(Change[T])) { t.handlers = append(t.handlers, handler) }
 
+func (t *Table[T]) track(r *Reader, topic Topic) {
+	if !t.cluster.Tracker.RowsFixed {
+		r.Track(topic)
+	}
+}
+
 // Get returns one row. Absence means something only if there is no Doubt.
 func (t *Table[T]) Get(r *Reader, namespace, name string) (T, bool) {
-	r.Track(Topic{t, "row", namespace, name})
+	t.track(r, Topic{t, "row", namespace, name})
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	row, ok := t.rows[Key{Namespace: namespace, Name: name}]
@@ -114,7 +120,7 @@ func (t *Table[T]) Get(r *Reader, namespace, name string) (T, bool) {
 
 // Lookup returns the rows that Index filed under a value, in the order of their keys.
 func (t *Table[T]) Lookup(r *Reader, value string) []T {
-	r.Track(Topic{t, "index", "", value})
+	t.track(r, Topic{t, "index", "", value})
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	keys := slices.SortedFunc(maps.Keys(t.index[value]), func(a, b Key) int {
@@ -129,7 +135,7 @@ func (t *Table[T]) Lookup(r *Reader, value string) []T {
 
 // All returns every row, in no order. Its reader is woken by any change to the table.
 func (t *Table[T]) All(r *Reader) []T {
-	r.Track(Topic{Owner: t, Aspect: "all"})
+	t.track(r, Topic{Owner: t, Aspect: "all"})
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	values := make([]T, 0, len(t.rows))

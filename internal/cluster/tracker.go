@@ -16,6 +16,9 @@ type Topic struct {
 // Tracker knows which decisions read what, and wakes them when it changes. So no
 // feature has to map its inputs' events to its destinations by hand.
 type Tracker struct {
+	// RowsFixed is set, before any decision, if no table will change again. Reads of tables are then not tracked.
+	RowsFixed bool
+
 	mu     sync.Mutex
 	topics map[Topic]*audience
 }

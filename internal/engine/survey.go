@@ -76,6 +76,7 @@ func (q surveyQueue) Add(keys ...object.Ref) {
 
 // Current returns how every delivery stands now.
 func (s *Survey) Current(ctx context.Context) []plan.Delivery {
+	s.tracker.RowsFixed = true
 	s.decideDue(ctx)
 	return s.deliveries()
 }

@@ -34,14 +34,19 @@ func (p *Policy) Build(choice *Choice, destination object.Ref, source *object.Ob
 			return original.Binary
 		})
 	}
-	want := &object.Object{Ref: destination, Labels: map[string]string{}, Annotations: map[string]string{}, Body: &object.Body{}}
-	if existing != nil {
+	var want *object.Object
+	if existing == nil {
+		want = editable(&object.Object{Ref: destination, Body: &object.Body{}})
+	} else {
 		want = editable(&existing.Object)
 		uncarry(want, existing.Marks)
 	}
 	if choice.Adopt {
-		// The old tool may have carried the source's wishes over.
-		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, object.Prefix) })
+		// The old tool may have carried over the source's wishes, and kubectl's record of its values.
+		cloned := existing.Legacy != nil && !first.Merge
+		maps.DeleteFunc(want.Annotations, func(key, _ string) bool {
+			return strings.HasPrefix(key, object.Prefix) || (cloned && key == corev1.LastAppliedConfigAnnotation)
+		})
 	}
 
 	marks := object.Marks{Source: source.Ref, Instance: p.Instance, Via: choice.Via, Filled: first.Fills, Merged: first.Merge}
@@ -104,10 +109,15 @@ func Deliverable(source *object.Object, keys []route.KeyMapping, kind string) (o
 func editable(o *object.Object) *object.Object {
 	edited, body := *o, *o.Body
 	edited.Body = &body
-	edited.Labels, edited.Annotations = map[string]string{}, map[string]string{}
-	maps.Copy(edited.Labels, o.Labels)
-	maps.Copy(edited.Annotations, o.Annotations)
+	edited.Labels, edited.Annotations = writable(o.Labels), writable(o.Annotations)
 	return &edited
+}
+
+func writable(m map[string]string) map[string]string {
+	if m == nil {
+		return map[string]string{}
+	}
+	return maps.Clone(m)
 }
 
 func (p *Policy) carry(want *object.Object, marks *object.Marks, r *route.Route, source *object.Object, delivered object.Values) {

@@ -153,6 +153,15 @@ func outline(t *testing.T, d *Destination) string {
 	return strings.Join(parts, ", ")
 }
 
+func TestAdoptionDropsWhatTheOldToolShouldNotHaveCarried(t *testing.T) {
+	source := secret("infra", kv{route.To: "app"}, nil)
+	existing := secret("app", kv{"old/from": "infra", route.To: "app", corev1.LastAppliedConfigAnnotation: "values"}, nil)
+	change, err := testPolicy().Build(&Choice{Routes: source.Pushes, Adopt: true}, existing.Ref, &source.Object, existing)
+	if left := change.Want.Annotations; err != nil || left["old/from"] == "" || left[route.To]+left[corev1.LastAppliedConfigAnnotation] != "" {
+		t.Errorf("annotations are %v: %v", left, err)
+	}
+}
+
 func TestWithdrawalSparesKeysOfOthers(t *testing.T) {
 	merged := kv{object.MarkKeys: "k"}
 	if left := Withdrawn(copyOf("infra", merged, kv{"k": "1"}), &Withdrawal{}); left != nil {

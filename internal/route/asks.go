@@ -99,6 +99,9 @@ func (d Dialects) Read(o object.Object) *Object {
 	if all.Legacy != nil || (read.Marks != nil && !read.Marks.Filled) {
 		all.Pull, all.Problems = nil, nil
 	}
+	if all.Pull != nil && len(all.Pushes) > 0 {
+		all.Notes = append(all.Notes, *Problemf(Invalid, "it is a pull target, which is never itself pushed; remove its %s push annotations, or the pull", all.Pushes[0].Via))
+	}
 	if read.Marks != nil || all.Legacy != nil || all.Pull != nil {
 		all.Pushes, all.Offers = nil, nil
 	}
