@@ -89,31 +89,43 @@ func (f *fleet) until(namespace string, count int, data map[string][]byte, cause
 	defer cancel()
 	now, err := f.admin.CoreV1().Secrets("default").List(ctx, metav1.ListOptions{})
 	f.Must(err)
-	watcher, err := f.admin.CoreV1().Secrets(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion})
-	f.Must(err)
-	defer watcher.Stop()
+	version := now.ResourceVersion
+	open := func() watch.Interface {
+		watcher, err := f.admin.CoreV1().Secrets(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: version})
+		f.Must(err)
+		return watcher
+	}
+	watcher := open()
+	defer func() { watcher.Stop() }()
 
 	var causing sync.WaitGroup
 	started := time.Now()
 	causing.Go(func() {
-		if err = cause(); err != nil {
+		if err := cause(); err != nil {
+			f.T.Error(err)
 			cancel()
 		}
 	})
 	seen := map[string]bool{}
-	for event := range watcher.ResultChan() {
+	for len(seen) < count && ctx.Err() == nil {
+		event, ok := <-watcher.ResultChan()
+		if !ok {
+			// The server closes a watch that falls behind.
+			watcher = open()
+			continue
+		}
 		secret, ok := event.Object.(*corev1.Secret)
-		if ok && secret.Namespace != "infra" && (event.Type == watch.Deleted) == (data == nil) && (data == nil || bytes.Equal(secret.Data["value"], data["value"])) {
-			if seen[secret.Namespace+"/"+secret.Name] = true; len(seen) == count {
-				break
-			}
+		if !ok {
+			f.T.Fatalf("the watch failed: %v", event.Object)
+		}
+		version = secret.ResourceVersion
+		if secret.Namespace != "infra" && (event.Type == watch.Deleted) == (data == nil) && (data == nil || bytes.Equal(secret.Data["value"], data["value"])) {
+			seen[secret.Namespace+"/"+secret.Name] = true
 		}
 	}
 	took := time.Since(started)
 	causing.Wait()
-	if f.Must(err); len(seen) < count {
-		f.T.Fatalf("the watch ended after %d of %d copies", len(seen), count)
-	}
+	f.Must(ctx.Err())
 	return took
 }
 

@@ -76,11 +76,19 @@ func NewObjects(c *Cluster, dialects route.Dialects) *Objects {
 		t.project = func(api runtime.Object) (*route.Object, bool, error) {
 			return o.slim(object.From(kind, api.(metav1.Object))), true, nil
 		}
-		t.equal = func(a, b *route.Object) bool { return a.Version == b.Version && a.Version != "" }
+		t.equal = sameVersion
 		t.OnChange(o.noteChange)
 		o.tables[kind] = t
 	}
 	return o
+}
+
+// sameVersion also compares bodies, because that of a row from our own write is what we sent, not what was stored.
+func sameVersion(a, b *route.Object) bool {
+	if a.Version != b.Version || a.Version == "" || (a.Body == nil) != (b.Body == nil) {
+		return false
+	}
+	return a.Body == nil || (a.Body.Type == b.Body.Type && a.Body.Immutable == b.Body.Immutable && a.Body.Values.Equal(b.Body.Values))
 }
 
 func resourceOf(kind string) schema.GroupVersionResource {

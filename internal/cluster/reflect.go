@@ -125,6 +125,7 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 	quietAfter := x.table.cluster.QuietAfter
 	quiet, proven := time.NewTimer(quietAfter), time.After(provenAfter)
 	defer quiet.Stop()
+	heard := false
 	suspected := x.table.cluster.suspicion.wait()
 	for {
 		select {
@@ -148,11 +149,15 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 			}
 		case event, open := <-inner.ResultChan():
 			if !open {
-				if proven != nil {
+				// In a burst the server closes a watch that falls behind, however young. That is no failure.
+				if proven != nil && !heard {
 					x.failed(ctx, errClosedAtOnce)
+				} else if proven != nil && !listing {
+					x.table.setStatus(x.feed, nil)
 				}
 				return
 			}
+			heard = true
 			quiet.Reset(quietAfter)
 			event = x.translate(event)
 			if event.Type == watch.Error && !listing {

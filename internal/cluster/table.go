@@ -240,9 +240,14 @@ func (t *Table[T]) replace(f *feed, updates []update[T], version string) {
 
 // Wrote puts the server's answer to a write into the table, so that the next decision doesn't wait for the watch.
 func (t *Table[T]) Wrote(api runtime.Object) {
-	u, err := t.updateFrom(api)
-	f := t.feedFor(api.(metav1.Object))
-	if err != nil || f == nil {
+	if u, err := t.updateFrom(api); err == nil {
+		t.wrote(api.(metav1.Object), u)
+	}
+}
+
+func (t *Table[T]) wrote(meta metav1.Object, u update[T]) {
+	f := t.feedFor(meta)
+	if f == nil {
 		return
 	}
 	t.edit(func() []Change[T] {

@@ -8,9 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
 )
 
 // A write in flight holds its body several times over, so large ones take turns.
@@ -18,6 +21,11 @@ const (
 	largeWrite       = 64 << 10
 	largeWriteBudget = 8 << 20
 )
+
+// The answer to a write need not repeat the data.
+const metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+var metadataDecoder = metascheme.Codecs.UniversalDeserializer()
 
 // Create claims a name. It never overwrites.
 func (o *Objects) Create(ctx context.Context, want *object.Object) error {
@@ -67,15 +75,20 @@ func (o *Objects) Delete(ctx context.Context, held *object.Object) error {
 }
 
 func (o *Objects) write(ctx context.Context, request *rest.Request, want *object.Object) error {
-	result, err := o.send(ctx, request, want)
+	result, err := o.send(ctx, request.SetHeader("Accept", metadataOnly), want)
 	if err != nil {
 		return err
 	}
-	api, err := result.Get()
-	if err != nil {
-		return err
+	var answer metav1.PartialObjectMetadata
+	if body, _ := result.Raw(); runtime.DecodeInto(metadataDecoder, body, &answer) != nil {
+		// The write succeeded, and the watch will tell of it.
+		return nil //nolint:nilerr
 	}
-	o.tables[want.Kind].Wrote(api)
+	// If a webhook changed the data on its way in, the watch corrects this.
+	written := object.From(want.Kind, &answer)
+	written.Body = new(*want.Body)
+	written.Body.Finalizers, written.Body.Owners = answer.Finalizers, answer.OwnerReferences
+	o.tables[want.Kind].wrote(&answer, update[*route.Object]{keyOf(want.Ref), answer.ResourceVersion, o.slim(written), true})
 	return nil
 }
 

@@ -21,7 +21,10 @@ type Process struct {
 // StartProcess runs a program with both of its output streams going to output.
 func StartProcess(output io.Writer, path string, args ...string) (*Process, error) {
 	p := &Process{cmd: exec.Command(path, args...), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = output, output
+	// Left unset they go to the null device, which spares a benchmark the copying.
+	if output != io.Discard {
+		p.cmd.Stdout, p.cmd.Stderr = output, output
+	}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

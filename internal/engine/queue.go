@@ -114,17 +114,29 @@ func (q *queue) run(ctx context.Context) {
 	defer context.AfterFunc(ctx, q.shutDown)()
 	var working sync.WaitGroup
 	defer working.Wait()
+	// Workers are reused: growing a new goroutine's stack for each key cost a tenth of a rotation's CPU.
+	jobs := make(chan func())
+	defer close(jobs)
 	for q.window.awaitRoom(ctx) {
 		key, shutdown := q.waiting.Get()
 		if shutdown {
 			return
 		}
 		leave := q.window.enter()
-		working.Go(func() {
+		job := func() {
 			defer leave()
 			defer q.waiting.Done(key)
 			q.work(ctx, key)
-		})
+		}
+		select {
+		case jobs <- job:
+		default:
+			working.Go(func() {
+				for ok := true; ok; job, ok = <-jobs {
+					job()
+				}
+			})
+		}
 	}
 }
 
