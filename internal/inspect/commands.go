@@ -45,16 +45,29 @@ func chain(commands ...string) string {
 	return strings.Join(slices.DeleteFunc(commands, func(command string) bool { return command == "" }), " && ")
 }
 
-// including returns a list of patterns that matches a name. An exclusion always wins, so those of the name have to go.
-func including(list, name string) string {
-	items := slices.DeleteFunc(route.SplitList(list), func(item string) bool {
-		pattern, _ := route.ParsePatterns([]string{item})
-		return pattern.Excludes(name)
-	})
+// including returns a list of patterns that also matches a name, and no other new one. An exclusion always wins, so that
+// of the name has to go. If it is a glob, its going would let others in too: the list then comes back as it is, with false.
+func including(list, name string) (string, bool) {
+	var items []string
+	for _, item := range route.SplitList(list) {
+		if pattern, _ := route.ParsePatterns([]string{item}); !pattern.Excludes(name) {
+			items = append(items, item)
+		} else if pattern.String() != "!"+name {
+			return list, false
+		}
+	}
 	if patterns, _ := route.ParsePatterns(items); !patterns.Matches(name) {
 		items = append(items, name)
 	}
-	return strings.Join(items, ",")
+	return strings.Join(items, ","), true
+}
+
+// includeCommand adds one name to the list in an annotation.
+func includeCommand(ref object.Ref, key, list, name string) string {
+	if wider, ok := including(list, name); ok {
+		return annotateCommand(ref, key, wider)
+	}
+	return editCommand(ref)
 }
 
 // excludeCommand takes one namespace out of a source's push.
@@ -79,7 +92,7 @@ func (v *view) acceptCommand(source object.Ref, namespace *route.Namespace) stri
 	if namespace.Problem != nil {
 		return editCommand(namespace.Subject.Ref)
 	}
-	return annotateCommand(namespace.Subject.Ref, route.AcceptFrom, including(namespace.AcceptFrom.String(), source.Namespace))
+	return includeCommand(namespace.Subject.Ref, route.AcceptFrom, namespace.AcceptFrom.String(), source.Namespace)
 }
 
 // pullCommand makes a target. It never makes one of an object that is already there.

@@ -185,14 +185,17 @@ func set(items []string) []string { return slices.Compact(slices.Sorted(slices.V
 
 // text gives each flag whole, with what it holds already.
 func (a *advice) text(settings *controller.Settings) string {
-	var flags []string
+	var flags, excluded []string
 	if a.dialects != nil {
 		flags = append(flags, "--dialects="+strings.Join(set(slices.Concat(settings.Dialects, a.dialects)), ","))
 	}
 	if a.trusted != nil {
 		trusted := settings.Trusted
 		for _, namespace := range set(a.trusted) {
-			trusted = including(trusted, namespace)
+			var added bool
+			if trusted, added = including(trusted, namespace); !added {
+				excluded = append(excluded, fmt.Sprintf("A glob in --trusted-namespaces excludes %s; to trust that namespace, narrow the glob.", namespace))
+			}
 		}
 		if strings.ContainsAny(trusted, "*?[!") {
 			trusted = "'" + trusted + "'"
@@ -212,5 +215,5 @@ func (a *advice) text(settings *controller.Settings) string {
 			lines = append(lines, "  "+strings.TrimSuffix(line, "\n"))
 		}
 	}
-	return strings.Join(append(lines, set(a.cautions)...), "\n")
+	return strings.Join(slices.Concat(lines, excluded, set(a.cautions)), "\n")
 }

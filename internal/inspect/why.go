@@ -174,7 +174,7 @@ func (e *explainer) unasked(source *route.Object, to string) answer {
 		return no(ref, to, fmt.Sprintf("the source itself is there; a copy beside it needs another name, from %s", route.Name), "")
 	}
 
-	push := chain(annotateCommand(ref, route.To, including(source.Annotations[route.To], to)), e.acceptCommand(ref, namespace))
+	push := chain(includeCommand(ref, route.To, source.Annotations[route.To], to), e.acceptCommand(ref, namespace))
 	if excluded, _ := route.ParsePatterns(route.SplitList(source.Annotations[route.To])); excluded.Excludes(to) {
 		return no(ref, to, fmt.Sprintf("it is excluded by %s", annotationsOf(source, route.ViaAnnotation, route.To)), push)
 	}
@@ -221,7 +221,7 @@ func (e *explainer) remedy(ctx context.Context, f *Finding, source *route.Object
 			return editCommand(f.Source)
 		}
 		if asker := e.namespace(r.NeedsOffer); asker != nil && source.OfferTo(route.ViaAnnotation, asker) == nil {
-			return annotateCommand(f.Source, route.Allow, including(source.Annotations[route.Allow], r.NeedsOffer))
+			return includeCommand(f.Source, route.Allow, source.Annotations[route.Allow], r.NeedsOffer)
 		}
 	}
 	return editCommand(f.Subject.Ref)

@@ -23,7 +23,7 @@ func TestTheCommandThatExplainGivesChangesItsAnswer(t *testing.T) {
 		{name: "unasked", from: "infra", reason: "nothing asks for it"},
 		{name: "unmatched", from: "tenant", annotations: Map{to: "other"}, reason: `not matched by keyferry.dev/to: "other"`},
 		{name: "unselected", from: "infra", annotations: Map{to + "-selector": "env=prod"}, reason: `keyferry.dev/to-selector: "env=prod"`},
-		{name: "excluded", from: "infra", annotations: Map{to: "ex*, !excl*"}, reason: "it is excluded"},
+		{name: "excluded", from: "infra", annotations: Map{to: "ex*, !excluded"}, reason: "it is excluded"},
 		{name: "untrusted", from: "tenant", annotations: Map{to: "untrusted"}, reason: "not trusted", status: 1},
 		{name: "rejected", from: "infra", annotations: Map{to: "rejected"}, reason: "excludes infra", status: 1,
 			prepare: func() { c.AnnotateNamespace("rejected", acceptFrom, "other, !infra") }},
