@@ -121,7 +121,10 @@ func (b *binding) orphans() bool {
 // markedBy returns the instance that made or adopted this very Secret for a binding, if any did.
 // Such a Secret has no source marker, which is how it differs from a copy.
 func markedBy(secret *route.Object) string {
-	if secret == nil || secret.Kind != object.Secret || secret.Annotations[markBinding] == "" || secret.Annotations[object.MarkAddress] != secret.Address() {
+	if secret == nil || secret.Kind != object.Secret || secret.Marks != nil {
+		return ""
+	}
+	if secret.Annotations[markBinding] == "" || secret.Annotations[object.MarkAddress] != secret.Address() {
 		return ""
 	}
 	return secret.Annotations[object.MarkInstance]
