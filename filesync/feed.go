@@ -46,6 +46,7 @@ func (f *feed) Replace(items []any, _ string) error {
 		}
 	}
 	concerned := a.writer.concerned(kind, found)
+	mayRemove := a.writer.RemoveOnDelete && (!a.writer.single() || a.writer.filled())
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -57,6 +58,10 @@ func (f *feed) Replace(items []any, _ string) error {
 	for _, object := range concerned {
 		if !a.listed[kind] {
 			a.behind[object] = fmt.Errorf("%s has not been written yet", object)
+			// The agent may have started between a deletion and the replacement.
+			if mayRemove && found[object] == nil {
+				a.goneAt[object] = time.Now()
+			}
 		}
 		f.setLocked(object, found[object])
 	}

@@ -173,6 +173,21 @@ func TestRemovalWaitsForAReplacement(t *testing.T) {
 	})
 }
 
+func TestRemovalWaitsForAReplacementAtStartToo(t *testing.T) {
+	withRig(t, func(r *rig) {
+		options := filesync.Options{Kind: filesync.Secret, Namespace: "ns", Name: "app", Dir: r.dir}
+		if err := filesync.Once(r.Context(), r.client.CoreV1(), options); err != nil {
+			r.Fatal(err)
+		}
+		if err := r.client.CoreV1().Secrets("ns").Delete(r.Context(), "app", metav1.DeleteOptions{}); err != nil {
+			r.Fatal(err)
+		}
+		r.start()
+		r.after(2*time.Second, state{"first", 0, false, true})
+		r.after(2*time.Second, state{"", 1, false, true})
+	})
+}
+
 func TestErrorsCanBeToldApart(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.start()
