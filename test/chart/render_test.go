@@ -62,6 +62,9 @@ func helm(t *testing.T, command []string, values ...string) ([]byte, error) {
 	t.Helper()
 	path, err := controlplane.Helm(t.Context(), os.Stderr)
 	if err != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal(err)
+		}
 		t.Skip(err)
 	}
 	cmd := exec.CommandContext(t.Context(), path, append(command, controlplane.RepoPath("charts/keyferry"), "--namespace=home")...)
