@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,7 +48,7 @@ func runProgram(t testing.TB, env []string, program string, args ...string) stri
 }
 
 func buildArtifacts(c *testkit.Cluster) artifacts {
-	a := artifacts{dist: c.T.TempDir(), repository: startImageRegistry(c) + "/keyferry"}
+	a := artifacts{dist: c.T.TempDir(), repository: startDockerRegistry(c, nil).Host + "/keyferry"}
 	release := filepath.Join(c.T.TempDir(), "release")
 	runProgram(c.T, nil, "go", "build", "-o", release, "./hack/release")
 	flags := []string{"--quick", "--version=" + releaseVersion, "--platforms=linux/" + runtime.GOARCH, "--out=" + a.dist}
@@ -59,22 +58,6 @@ func buildArtifacts(c *testkit.Cluster) artifacts {
 	runProgram(c.T, []string{"DOCKER_CONFIG=" + noLogins}, release, append([]string{"image", "--push=" + a.repository}, flags...)...)
 	runProgram(c.T, nil, release, append([]string{"dist"}, flags...)...)
 	return a
-}
-
-func startImageRegistry(c *testkit.Cluster) (address string) {
-	program, err := exec.LookPath("docker-registry")
-	if err != nil {
-		c.T.Fatal("docker-registry is not installed: on Debian, run apt-get install docker-registry")
-	}
-	address, dir := testkit.FreeAddress(c.T), c.T.TempDir()
-	config := filepath.Join(dir, "config.yaml")
-	c.Must(os.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", dir, address), 0o600))
-	testkit.StartDaemon(c.T, program, "serve", config)
-	c.Await("docker-registry to listen", func() bool {
-		status, _ := testkit.HTTPGet("http://" + address + "/v2/")
-		return status == http.StatusOK
-	})
-	return address
 }
 
 // pullEntrypoint takes an image's program out of the registry, as a node would, and returns its path.

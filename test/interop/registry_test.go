@@ -120,6 +120,7 @@ func unauthorized(err error) error {
 	return errors.Join(errors.New("the registry did not answer 401"), err)
 }
 
+// startDockerRegistry asks for tokens that are signed under the trusted certificate. With none, it is open.
 func startDockerRegistry(c *testkit.Cluster, trusted []byte) *url.URL {
 	c.T.Helper()
 	path, err := exec.LookPath("docker-registry")
@@ -127,18 +128,26 @@ func startDockerRegistry(c *testkit.Cluster, trusted []byte) *url.URL {
 		c.T.Fatal("docker-registry is not on the PATH; on Debian, install the package of that name")
 	}
 	dir, address := c.T.TempDir(), testkit.FreeAddress(c.T)
-	c.Must(os.WriteFile(filepath.Join(dir, "issuer.pem"), trusted, 0o600))
-	c.Must(os.WriteFile(filepath.Join(dir, "config.yaml"), fmt.Appendf(nil, `
+	config, ready := fmt.Sprintf(`
 version: 0.1
-storage: {inmemory: {}}
-http: {addr: %q, host: "https://%[2]s"}
+log: {level: error, accesslog: {disabled: true}}
+storage: {filesystem: {rootdirectory: %q}}
+http:
+  addr: %q
+`, dir, address), http.StatusOK
+	if trusted != nil {
+		c.Must(os.WriteFile(filepath.Join(dir, "issuer.pem"), trusted, 0o600))
+		config += fmt.Sprintf(`  host: "https://%[1]s"
 auth:
-  token: {realm: "https://%[2]s/oauth2/token", service: %[2]s, issuer: %q, rootcertbundle: %q}
-`, address, registryHost, azure.Issuer, filepath.Join(dir, "issuer.pem")), 0o600))
+  token: {realm: "https://%[1]s/oauth2/token", service: %[1]s, issuer: %q, rootcertbundle: %q}
+`, registryHost, azure.Issuer, filepath.Join(dir, "issuer.pem"))
+		ready = http.StatusUnauthorized
+	}
+	c.Must(os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600))
 	testkit.StartDaemon(c.T, path, "serve", filepath.Join(dir, "config.yaml"))
-	c.Await("docker-registry to ask for a token", func() bool {
+	c.Await("docker-registry to answer", func() bool {
 		status, _ := testkit.HTTPGet("http://" + address + "/v2/")
-		return status == http.StatusUnauthorized
+		return status == ready
 	})
 	return &url.URL{Scheme: "http", Host: address}
 }

@@ -217,10 +217,9 @@ func (g *rig) restartQuietly() {
 	g.T.Helper()
 	g.k.AwaitIdle()
 	calls := g.azure.Count()
-	g.k.Restart(nil)
 	// The controller's own status may still have listed a failure that had just ended.
-	writes := g.k.Proxy.Requests(func(r testkit.Request) bool { return r.IsWrite() && !strings.Contains(r.Path, controlplane.Home) })
-	if len(writes) > 0 || g.azure.Count() > calls {
-		g.T.Errorf("a restart made the writes %v and %d calls to Azure", writes, g.azure.Count()-calls)
+	g.k.RestartQuietly(func(r testkit.Request) bool { return !strings.Contains(r.Path, controlplane.Home) })
+	if g.azure.Count() > calls {
+		g.T.Errorf("a restart made %d calls to Azure", g.azure.Count()-calls)
 	}
 }

@@ -27,7 +27,7 @@ func TestDeliversRotatesAndWithdraws(t *testing.T) {
 		c.SetData("infra/db", v2)
 		c.AwaitSecret("team-a/db", v2)
 		c.AwaitSecret("team-b/db", v2)
-		restartQuietly(c, k)
+		k.RestartQuietly()
 		if after := get(c, "infra/db"); after.ResourceVersion != before.ResourceVersion {
 			t.Errorf("the status was rewritten: %+v", after.Status)
 		}
@@ -89,7 +89,7 @@ func TestTrustPolicyHolds(t *testing.T) {
 		c.AnnotateNamespace("a", "keyferry.dev/accept-from", "")
 		awaitStatus(c, "tenant/db", "Refused", counts{Refused: 2}, "")
 		c.SetData("tenant/db", v2)
-		restartQuietly(c, k)
+		k.RestartQuietly()
 		c.AwaitSecret("a/db", v1)
 
 		c.AnnotateNamespace("a", "keyferry.dev/accept-from", "!tenant")
@@ -112,7 +112,7 @@ func TestUnparsableSpecFreezes(t *testing.T) {
 		apply(c, "infra/db", spec+`, to: ["a["]`)
 		awaitStatus(c, "infra/db", "Invalid", counts{}, "spec.to")
 		c.SetData("infra/db", v2)
-		restartQuietly(c, k)
+		k.RestartQuietly()
 		if c.AwaitSecret("a/db", v1).UID != uid {
 			t.Fatalf("%s: the copy was replaced", spec)
 		}

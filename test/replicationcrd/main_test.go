@@ -69,12 +69,3 @@ func awaitStatus(c *testkit.Cluster, address, reason string, want counts, phrase
 	})
 	return x
 }
-
-// restartQuietly shows that the cluster is as keyferry wants it.
-func restartQuietly(c *testkit.Cluster, k *testkit.Controller) {
-	c.T.Helper()
-	k.Restart(nil)
-	if writes := k.Proxy.Writes(); len(writes) > 0 {
-		c.T.Errorf("a restart wrote %v", writes)
-	}
-}

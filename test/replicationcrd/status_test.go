@@ -50,7 +50,7 @@ func TestProblemsAreCountedAndBounded(t *testing.T) {
 	if len(problems) != v1alpha1.MaxProblems || problems[9].Destination != "team-09/db" || problems[9].State != "Conflict" {
 		t.Errorf("problems are %+v", problems)
 	}
-	restartQuietly(c, k)
+	k.RestartQuietly()
 	c.DeleteSecret("team-00/db")
 	awaitStatus(c, "infra/db", "Conflict", counts{Synced: 2, Conflict: 11}, "Secret team-01/db: ")
 }
