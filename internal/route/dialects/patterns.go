@@ -19,7 +19,6 @@ import (
 // Limits on one list's regular expressions, beyond route's. Any tenant can write such a list.
 const (
 	maxExpressionBytes = 8 << 10
-	maxProgramSize     = 16 << 10
 	// matchLimit is for one namespace against a whole list. Real lists take microseconds.
 	matchLimit = 20 * time.Millisecond
 	// matchTries keeps a busy machine from passing for a slow pattern.
@@ -75,7 +74,7 @@ func parseGoPatterns(value string) (goPatterns, error) {
 		var expression *regexp.Regexp
 		tree, err := syntax.Parse(text, syntax.Perl)
 		if err == nil {
-			if size += programSize(tree); size > maxProgramSize {
+			if size += route.ProgramSize(tree); size > route.MaxProgramSize {
 				return goPatterns{}, errors.New("its regular expressions repeat too much; use smaller counts in {…}")
 			}
 			expression, err = regexp.Compile(text)
@@ -92,18 +91,6 @@ func parseGoPatterns(value string) (goPatterns, error) {
 		}
 	}
 	return p, firstErr
-}
-
-// programSize estimates what an expression compiles to, in which repeats are written out.
-func programSize(tree *syntax.Regexp) int {
-	size := 1 + len(tree.Rune)
-	for _, sub := range tree.Sub {
-		size += programSize(sub)
-	}
-	if tree.Op == syntax.OpRepeat {
-		size *= max(tree.Min, tree.Max, 1)
-	}
-	return size
 }
 
 func anchored(alternatives *syntax.Regexp) bool {

@@ -1,7 +1,6 @@
 package apisix
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -85,9 +84,7 @@ func (s *statuses) decide(_ context.Context, r *cluster.Reader, key object.Ref) 
 
 // readiness reports the most pressing problem. With none, it isn't known while a write is under way, so a rotation leaves the status alone.
 func readiness(outcomes []plan.Delivery, gateways []string) (condition metav1.Condition, known bool) {
-	slices.SortFunc(outcomes, func(a, b plan.Delivery) int {
-		return cmp.Or(slices.Index(route.States, a.State)-slices.Index(route.States, b.State), plan.Compare(a, b))
-	})
+	slices.SortFunc(outcomes, plan.ByUrgency)
 	var warnings []string
 	for _, d := range outcomes {
 		gateway, _, _ := strings.Cut(d.Destination.Name, "/")
@@ -95,18 +92,14 @@ func readiness(outcomes []plan.Delivery, gateways []string) (condition metav1.Co
 		case gateway == "":
 			warnings = append(warnings, "; warning: "+d.Reason)
 		case d.State.IsProblem():
-			return metav1.Condition{Status: metav1.ConditionFalse, Reason: string(d.State), Message: shorten("gateway " + gateway + ": " + d.Reason)}, true
+			return metav1.Condition{Status: metav1.ConditionFalse, Reason: string(d.State), Message: route.Shorten("gateway "+gateway+": "+d.Reason, longestMessage)}, true
 		case d.State == route.Pending:
 			return metav1.Condition{}, false
 		}
 	}
 	slices.Sort(warnings)
 	message := "served by " + strings.Join(gateways, ", ") + strings.Join(slices.Compact(warnings), "")
-	return metav1.Condition{Status: metav1.ConditionTrue, Reason: string(route.Synced), Message: shorten(message)}, true
-}
-
-func shorten(message string) string {
-	return strings.ToValidUTF8(message[:min(len(message), longestMessage)], "")
+	return metav1.Condition{Status: metav1.ConditionTrue, Reason: string(route.Synced), Message: route.Shorten(message, longestMessage)}, true
 }
 
 // write replaces the whole list, so the version guards other writers' conditions.
@@ -115,17 +108,7 @@ func (s *statuses) write(ctx context.Context, ref *referrer, conditions []metav1
 	if err != nil {
 		return err
 	}
-	resource, served := s.table.Resource()
-	if !served {
-		return cluster.ErrStale
-	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	written, err := s.env.Cluster.Dynamic.Resource(resource).Namespace(ref.subject.Namespace).
-		Patch(ctx, ref.subject.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "keyferry"}, "status")
-	if err != nil {
-		return cluster.Routine(cluster.Plain(err))
-	}
-	s.table.Wrote(written)
-	return nil
+	return s.table.Patch(ctx, ref.subject.Ref, types.MergePatchType, patch, "status")
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"keyferry.dev/keyferry/internal/cluster"
@@ -59,9 +58,7 @@ func (s *Sink) report(r *cluster.Reader, b *binding) (registry.Report, bool) {
 	outcomes, settled := s.env.Outcomes(r, b.Subject)
 	outcomes = slices.DeleteFunc(outcomes, func(d plan.Delivery) bool { return d.Subject != b.Subject })
 	if stuck := slices.DeleteFunc(slices.Clone(outcomes), func(d plan.Delivery) bool { return !d.Stuck() }); len(stuck) > 0 {
-		worst := slices.MinFunc(stuck, func(a, b plan.Delivery) int {
-			return cmp.Or(slices.Index(route.States, a.State)-slices.Index(route.States, b.State), plan.Compare(a, b))
-		})
+		worst := slices.MinFunc(stuck, plan.ByUrgency)
 		reason, message := registry.ReasonIn(worst.Reason)
 		report.Reason, report.Message = cmp.Or(string(reason), string(worst.State)), message
 		return report, settled
@@ -105,12 +102,5 @@ func (s *Sink) patch(ctx context.Context, b *binding, path string, value any, su
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	written, err := s.client(b.kind, b.Namespace).Patch(ctx, b.Name, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: "keyferry"}, subresource...)
-	if err != nil {
-		return cluster.Routine(cluster.Plain(err))
-	}
-	b.kind.table.Wrote(written)
-	return nil
+	return b.kind.table.Patch(ctx, b.Ref, types.JSONPatchType, body, subresource...)
 }

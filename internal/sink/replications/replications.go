@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"keyferry.dev/keyferry/api/v1alpha1"
@@ -106,10 +105,6 @@ func (s *server) decide(ctx context.Context, r *cluster.Reader, ref object.Ref) 
 }
 
 func (s *server) writeStatus(ctx context.Context, x *replication, status v1alpha1.ReplicationStatus) error {
-	resource, served := s.table.Resource()
-	if !served {
-		return cluster.ErrStale
-	}
 	value, err := json.Marshal(status)
 	if err != nil {
 		return err
@@ -117,11 +112,5 @@ func (s *server) writeStatus(ctx context.Context, x *replication, status v1alpha
 	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},{"op":"add","path":"/status","value":%s}]`, x.version, value)
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	written, err := s.env.Cluster.Dynamic.Resource(resource).Namespace(x.subject.Namespace).
-		Patch(ctx, x.subject.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "keyferry"}, "status")
-	if err != nil {
-		return cluster.Routine(cluster.Plain(err))
-	}
-	s.table.Wrote(written)
-	return nil
+	return s.table.Patch(ctx, x.subject.Ref, types.JSONPatchType, patch, "status")
 }

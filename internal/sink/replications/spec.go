@@ -107,7 +107,7 @@ func parseSelector(api *metav1.LabelSelector) (labels.Selector, error) {
 	selector, err := metav1.LabelSelectorAsSelector(&ordered)
 	switch {
 	case err != nil:
-		return nil, errors.New(shorten(err.Error()) + `; write it like a Deployment's selector`)
+		return nil, errors.New(route.Shorten(err.Error(), longestReason) + `; write it like a Deployment's selector`)
 	case selector.Empty():
 		return nil, errors.New(`it is empty; for every namespace use to: ["*"]`)
 	case len(selector.String()) > route.MaxSelectorBytes:

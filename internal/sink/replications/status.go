@@ -3,7 +3,6 @@ package replications
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,6 +14,8 @@ import (
 	"keyferry.dev/keyferry/internal/plan"
 	"keyferry.dev/keyferry/internal/route"
 )
+
+const longestReason = 1024
 
 // standing gives each permitted destination its outcome under the present spec. One that has none yet is under way.
 func standing(subject object.Subject, permitted []object.Ref, outcomes []plan.Delivery) []plan.Delivery {
@@ -49,26 +50,19 @@ func (x *replication) nextStatus(deliveries []plan.Delivery, now time.Time) (v1a
 	if x.problem == nil {
 		status.Source = &v1alpha1.ReplicationSource{Kind: x.push.Source.Kind, Name: x.push.Source.Name}
 	}
-	deliveries = slices.SortedFunc(slices.Values(deliveries), mostPressingFirst)
+	deliveries = slices.SortedFunc(slices.Values(deliveries), plan.ByUrgency)
 	for _, d := range deliveries {
 		if d.Destination.Name != "" || d.Count > 0 {
 			*counter(&status.Counts, d.State) += int32(d.Weight())
 		}
 		if d.State.IsProblem() && len(status.Problems) < v1alpha1.MaxProblems {
-			status.Problems = append(status.Problems, v1alpha1.Problem{Destination: d.Destination.Address(), State: string(d.State), Reason: shorten(d.Reason)})
+			status.Problems = append(status.Problems, v1alpha1.Problem{Destination: d.Destination.Address(), State: string(d.State), Reason: route.Shorten(d.Reason, longestReason)})
 		}
 	}
 	ready := readiness(deliveries)
 	ready.ObservedGeneration, ready.LastTransitionTime = generation, metav1.NewTime(now)
 	meta.SetStatusCondition(&status.Conditions, ready)
 	return status, !equality.Semantic.DeepEqual(status, x.status)
-}
-
-func mostPressingFirst(a, b plan.Delivery) int {
-	if a.State != b.State {
-		return slices.Index(route.States, a.State) - slices.Index(route.States, b.State)
-	}
-	return plan.Compare(a, b)
 }
 
 // readiness takes deliveries with the most pressing first.
@@ -83,7 +77,7 @@ func readiness(deliveries []plan.Delivery) metav1.Condition {
 		ready.Message = "every destination is synced"
 		return ready
 	}
-	ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, string(first.State), shorten(first.Reason)
+	ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, string(first.State), route.Shorten(first.Reason, longestReason)
 	if underWay(first) {
 		ready.Message = "deliveries are under way"
 	} else if first.State.IsProblem() && first.Destination.Name != "" {
@@ -109,13 +103,4 @@ func counter(counts *v1alpha1.StateCounts, state route.State) *int32 {
 	default:
 		return &counts.Failed
 	}
-}
-
-// shorten bounds text that others wrote, such as a webhook's refusal.
-func shorten(reason string) string {
-	const longest = 1024
-	if len(reason) > longest {
-		return strings.ToValidUTF8(reason[:longest], "") + "…"
-	}
-	return reason
 }

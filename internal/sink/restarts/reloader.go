@@ -116,7 +116,7 @@ func (r *reloaderReader) readKind(k reloaderKind) {
 // readNames reads a list of objects that need not be referenced, and returns its expressions.
 func (r *reloaderReader) readNames(k reloaderKind, list string, excluded []string) (named []*regexp.Regexp) {
 	items := route.SplitList(list)
-	if len(list) > maxListBytes || expandedSize(items) > 2*maxListBytes {
+	if len(list) > maxListBytes || expandedSize(items) > route.MaxProgramSize {
 		r.problems = append(r.problems, *route.Problemf(route.Invalid,
 			"%s: with its repetitions written out, it is more than the limit of %d bytes; use wider expressions, such as db-.*", k.names, maxListBytes))
 		return nil
@@ -144,18 +144,10 @@ func (r *reloaderReader) readNames(k reloaderKind, list string, excluded []strin
 
 // expandedSize estimates how large expressions are once each {n} is written out, which is what they cost in memory.
 func expandedSize(items []string) int {
-	var size func(*syntax.Regexp) int
-	size = func(node *syntax.Regexp) int {
-		total := len(node.Rune) / 2
-		for _, sub := range node.Sub {
-			total += size(sub)
-		}
-		return max(total, 1) * max(node.Min, node.Max, 1)
-	}
 	total := 0
 	for _, item := range items {
 		if parsed, err := syntax.Parse("^"+item+"$", syntax.Perl); err == nil {
-			total += size(parsed)
+			total += route.ProgramSize(parsed)
 		}
 	}
 	return total

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"keyferry.dev/keyferry/internal/cluster"
 	"keyferry.dev/keyferry/internal/object"
@@ -19,12 +17,8 @@ import (
 	"keyferry.dev/keyferry/internal/sink"
 )
 
-// requestTimeout is longer than the 30 s that the server gives an admission webhook.
-const requestTimeout = 35 * time.Second
-
 type roller struct {
 	env    *sink.Env
-	apps   rest.Interface
 	tables map[string]*cluster.Table[*workload]
 	queue  sink.Queue
 	pacer  pacer
@@ -34,11 +28,7 @@ type roller struct {
 
 // Register serves keyferry's own annotation, and the dialects.
 func Register(env *sink.Env, dialects ...Dialect) error {
-	apps, err := env.Cluster.REST(appsv1.SchemeGroupVersion)
-	if err != nil {
-		return err
-	}
-	s := &roller{env: env, apps: apps, tables: map[string]*cluster.Table[*workload]{}, pacer: pacer{waiting: map[object.Ref]*waiter{}}}
+	s := &roller{env: env, tables: map[string]*cluster.Table[*workload]{}, pacer: pacer{waiting: map[object.Ref]*waiter{}}}
 	s.queue = env.Register(sink.Sink{Name: "restarts", Decide: s.decide})
 	watch(s, dialects, "Deployment", func(api *appsv1.Deployment) manifest {
 		return manifest{meta: &api.ObjectMeta, template: &api.Spec.Template}
@@ -54,11 +44,9 @@ func Register(env *sink.Env, dialects ...Dialect) error {
 	return nil
 }
 
-func resourceOf(kind string) string { return strings.ToLower(kind) + "s" }
-
 func watch[W any](s *roller, dialects []Dialect, kind string, view func(*W) manifest) {
 	table := cluster.NewTable(s.env.Cluster, cluster.Spec[W, *workload]{
-		Kind: cluster.Kind{Group: appsv1.GroupName, Name: kind, Versions: []string{"v1"}, Resource: resourceOf(kind)},
+		Kind: cluster.Kind{Group: appsv1.GroupName, Name: kind, Versions: []string{"v1"}, Resource: strings.ToLower(kind) + "s"},
 		Project: func(api *W) (*workload, bool) {
 			m := view(api)
 			m.kind = kind
@@ -122,13 +110,5 @@ func (s *roller) patch(ctx context.Context, w *workload, baseline *string, templ
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	written, err := s.apps.Patch(types.MergePatchType).Namespace(w.subject.Namespace).Resource(resourceOf(w.subject.Kind)).Name(w.subject.Name).
-		Param("fieldManager", "keyferry").MaxRetries(0).Body(body).Do(ctx).Get()
-	if err != nil {
-		return cluster.Routine(cluster.Plain(err))
-	}
-	s.tables[w.subject.Kind].Wrote(written)
-	return nil
+	return s.tables[w.subject.Kind].Patch(ctx, w.subject.Ref, types.MergePatchType, body)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,8 +15,6 @@ import (
 	"keyferry.dev/keyferry/internal/plan"
 	"keyferry.dev/keyferry/internal/sink"
 )
-
-const writeTimeout = 35 * time.Second
 
 // Asker says what a ServiceAccount should list. An error is doubt: none of its entries is then removed.
 type Asker func(ctx context.Context, r *cluster.Reader, account *Account) ([]Wish, error)
@@ -154,13 +151,5 @@ func (s *Sink) write(ctx context.Context, account *Account, want Listing) error 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	written, err := s.env.Cluster.Core.Patch(types.MergePatchType).Namespace(account.Namespace).Resource("serviceaccounts").Name(account.Name).
-		Param("fieldManager", "keyferry").MaxRetries(0).Body(body).Do(ctx).Get()
-	if err != nil {
-		return cluster.Routine(cluster.Plain(err))
-	}
-	s.Accounts.Wrote(written)
-	return nil
+	return s.Accounts.Patch(ctx, account.Ref, types.MergePatchType, body)
 }
