@@ -60,6 +60,8 @@ type Cluster struct {
 type table interface {
 	watch(context.Context)
 	load(context.Context)
+	mute()
+	unmute()
 	health() []Health
 	assume(*unstructured.Unstructured) (bool, error)
 }
@@ -95,6 +97,19 @@ func (c *Cluster) REST(version schema.GroupVersion) (rest.Interface, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	return rest.RESTClientForConfigAndClient(config, c.http)
+}
+
+// Mute keeps the tables' handlers from being called until unmute, which then presents every
+// row to them as new. So a standby queues nothing, however long it waits. Call it before Watch.
+func (c *Cluster) Mute() (unmute func()) {
+	for _, t := range c.tables {
+		t.mute()
+	}
+	return func() {
+		for _, t := range c.tables {
+			t.unmute()
+		}
+	}
 }
 
 // Watch keeps the tables current until ctx ends.

@@ -225,7 +225,6 @@ func (s *source) setListed(f *feed) {
 func (s *source) setStatus(f *feed, err error) {
 	s.statusMu.Lock()
 	changed := f.set(err)
-	f.watchRefused = f.watchRefused && err != nil
 	s.statusMu.Unlock()
 	if !changed {
 		return
@@ -238,10 +237,10 @@ func (s *source) setStatus(f *feed, err error) {
 	s.statusChanged()
 }
 
-func (s *source) setWatchRefused(f *feed) {
+func (s *source) setWatchRefused(f *feed, refused bool) {
 	s.statusMu.Lock()
 	defer s.statusMu.Unlock()
-	f.watchRefused = true
+	f.watchRefused = refused
 }
 
 func (s *source) statusChanged() {

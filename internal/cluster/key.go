@@ -35,9 +35,6 @@ func (f Fingerprints) Of(parts ...[]byte) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// KeyID tells fingerprints that were made with another key from those of other content.
-func (f Fingerprints) KeyID() string { return f.Of([]byte("key id"))[:8] }
-
 // FingerprintKey is an instance's key. It is made when it is first needed.
 type FingerprintKey struct {
 	objects *Objects

@@ -127,6 +127,11 @@ func (o *Objects) noteChange(change Change[*route.Object]) {
 	defer o.mu.Unlock()
 	delete(o.peeks, either.Ref)
 	delete(o.unseen, either.Ref)
+	// Versions go back when etcd is restored, and what we read before must not pass for newer.
+	if change.Had && change.Has && olderThan(change.New.Version, change.Old.Version) {
+		delete(o.reads, readKey{either.Ref, true})
+		delete(o.reads, readKey{either.Ref, false})
+	}
 	// Losing the label looks just like being deleted.
 	if o.cluster.Labelled && !change.Has && change.Old.Body != nil {
 		o.unseen[either.Ref] = true

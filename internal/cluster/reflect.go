@@ -100,10 +100,11 @@ func (x *reflection[T]) watch(parent context.Context, options metav1.ListOptions
 			x.failed(parent, err)
 		}
 		if !streamsList && !apierrors.IsResourceExpired(err) {
-			x.table.setWatchRefused(x.feed)
+			x.table.setWatchRefused(x.feed, true)
 		}
 		return nil, err
 	}
+	x.table.setWatchRefused(x.feed, false)
 	events := make(chan watch.Event)
 	outer := watch.NewProxyWatcher(events)
 	go func() {

@@ -45,15 +45,17 @@ func NewSweeper(o *Objects) *Sweeper {
 // Run sweeps now and then at an interval, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context, every time.Duration) {
 	log := s.objects.cluster.Log
-	for {
+	for retry := sweepRetry; ; {
 		pause := every
 		if err := s.sweep(ctx); err == nil {
+			retry = sweepRetry
 			if !s.objects.swept.Swap(true) {
 				s.objects.cluster.Tracker.Wake(Topic{Owner: &s.objects.swept})
 			}
 			s.finished.SetToCurrentTime()
 		} else if ctx.Err() == nil {
-			pause = min(every, sweepRetry)
+			pause = min(every, retry)
+			retry = 2 * pause
 			log.Warn("sweep failed, and will be repeated", "error", err.Error())
 		}
 		select {
@@ -104,8 +106,8 @@ func (s *Sweeper) sweepKind(ctx context.Context, kind, namespace string) error {
 		for i := range page.Items {
 			result := "skipped"
 			found := s.objects.slim(object.From(kind, &page.Items[i]))
-			if role := found.WantedRole(); role != "" {
-				if err := s.objects.label(ctx, found, role); err != nil {
+			if found.WantedRole() != "" {
+				if err := s.labelCurrent(ctx, found); err != nil {
 					result, lastFailure = "failed", fmt.Errorf("labelling %s: %w", found.Ref, err)
 				} else {
 					result = "labelled"
@@ -123,6 +125,20 @@ func (s *Sweeper) sweepKind(ctx context.Context, kind, namespace string) error {
 			c.Log.Info("sweep is under way", "kind", kind, "namespace", namespace, "scanned", scanned, "labelled", labelled)
 		}
 	}
+}
+
+// labelCurrent looks again at an object that has changed since its page was read.
+func (s *Sweeper) labelCurrent(ctx context.Context, o *route.Object) (err error) {
+	for range 5 {
+		if err = s.objects.label(ctx, o, o.WantedRole()); !errors.Is(err, ErrStale) {
+			break
+		}
+		var readErr error
+		if o, readErr = s.objects.peek(ctx, o.Ref); o == nil || o.Labels[object.RoleLabel] != "" || o.WantedRole() == "" {
+			return readErr
+		}
+	}
+	return err
 }
 
 // label gives a role to an object that had none at the version we saw. That condition is what keeps an existing role from being overwritten.

@@ -41,6 +41,8 @@ type Table[T any] struct {
 	mu    sync.RWMutex
 	rows  map[Key]row[T]
 	index map[string]map[Key]struct{}
+	// muted is set while nobody would work on what the handlers queue.
+	muted bool
 }
 
 type row[T any] struct {
@@ -203,7 +205,11 @@ func (t *Table[T]) indexValues(value T, present bool) []string {
 func (t *Table[T]) edit(do func() []Change[T]) {
 	t.mu.Lock()
 	changes := do()
+	muted := t.muted
 	t.mu.Unlock()
+	if muted {
+		return
+	}
 	for _, change := range changes {
 		for _, handler := range t.handlers {
 			handler(change)
@@ -214,6 +220,20 @@ func (t *Table[T]) edit(do func() []Change[T]) {
 		}
 		t.cluster.Tracker.Wake(topics...)
 	}
+}
+
+func (t *Table[T]) mute() { t.muted = true }
+
+// unmute presents every row as new.
+func (t *Table[T]) unmute() {
+	t.edit(func() []Change[T] {
+		t.muted = false
+		changes := make([]Change[T], 0, len(t.rows))
+		for key, row := range t.rows {
+			changes = append(changes, Change[T]{Key: key, New: row.value, Has: true})
+		}
+		return changes
+	})
 }
 
 // replace makes a full list the truth about one feed's rows.

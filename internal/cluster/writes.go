@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -67,7 +68,7 @@ func (o *Objects) Delete(ctx context.Context, held *object.Object) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &held.UID, ResourceVersion: &held.Version}}
 	err := address(o.cluster.Core.Delete(), held.Ref).Name(held.Name).Body(options).Do(ctx).Error()
 	if err != nil && !apierrors.IsNotFound(err) {
-		return Routine(Plain(err))
+		return Routine(o.redact(ctx, err, held.Ref, nil))
 	}
 	o.tables[held.Kind].deleted(keyOf(held.Ref), held.Version)
 	o.setUnseen(held.Ref, false)
@@ -106,7 +107,7 @@ func (o *Objects) send(ctx context.Context, request *rest.Request, want *object.
 	defer cancel()
 	result := address(request, want.Ref).Body(want.API()).Do(ctx)
 	if err := result.Error(); err != nil {
-		return result, redacted{want.Body.Values.Redact(Plain(err).Error()), err}
+		return result, o.redact(ctx, err, want.Ref, want.Body.Values)
 	}
 	return result, nil
 }
@@ -114,6 +115,23 @@ func (o *Objects) send(ctx context.Context, request *rest.Request, want *object.
 // address turns client-go's own retries off: the engine must see a 429, to slow down.
 func address(request *rest.Request, ref object.Ref) *rest.Request {
 	return request.Namespace(ref.Namespace).Resource(resourceOf(ref.Kind).Resource).Param("fieldManager", "keyferry").MaxRetries(0)
+}
+
+// redact cleans a failed write's error of the values that were sent, and of those
+// that are there now: admission sees both, and may quote either in its refusal.
+func (o *Objects) redact(ctx context.Context, err error, ref object.Ref, sent object.Values) error {
+	var status apierrors.APIStatus
+	judged := errors.As(err, &status) && !IsMissingRight(err) && !apierrors.IsTooManyRequests(err) && !errors.Is(Routine(err), ErrStale)
+	if judged && o.Cached(nil, ref) != nil {
+		stored, readErr := o.get(ctx, ref)
+		if readErr != nil {
+			return redacted{fmt.Sprintf("the API server refused it with status %d", status.Status().Code), err}
+		}
+		if stored != nil {
+			sent = slices.Concat(sent, stored.Body.Values)
+		}
+	}
+	return redacted{sent.Redact(Plain(err).Error()), err}
 }
 
 // redacted is an error whose message has had values removed.

@@ -36,7 +36,14 @@ func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRe
 }
 
 func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.note(time.Now(), l.Interface.Update(ctx, record))
+	if record.HolderIdentity != "" {
+		return l.note(time.Now(), l.Interface.Update(ctx, record))
+	}
+	// client-go would give the lease up even if it has just read a successor's name on it.
+	if l.renewed.Swap(nil) == nil {
+		return nil
+	}
+	return l.Interface.Update(ctx, record)
 }
 
 // Get ends our right to write as soon as it sees someone else's name on the lease.

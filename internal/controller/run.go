@@ -65,11 +65,13 @@ func Run(ctx context.Context, config *rest.Config, settings Settings, options *O
 	log.Info("starting", "version", version.String(), "instance", settings.Instance, "home", settings.Home,
 		"trustedNamespaces", settings.Trusted, "watch", settings.Watch, "dialects", settings.Dialects, "namespaces", settings.Namespaces)
 	defer log.Info("stopped")
+	unmute := c.Mute()
 	background.Go(func() { c.Watch(ctx) })
 	leading := promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "keyferry_leader", Help: "1 on the replica that writes."})
 	lead := func(ctx context.Context) {
 		log.Info("delivering")
 		leading.Set(1)
+		unmute()
 		e.Run(ctx)
 	}
 	// A replica competes for the lease only once its tables are warm.

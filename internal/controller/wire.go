@@ -25,10 +25,10 @@ var features = []func(*Parts) error{
 	wireRestarts,
 }
 
-// reserved are the labels and annotations by which other tools ask for copies or mark them.
+// reserved are the labels and annotations by which other tools, or other sinks, ask for objects or mark them.
 var reserved = route.MustKeyPatterns(
 	"replicator.v1.mittwald.de/*", "reflector.v1.k8s.emberstack.com/*", "kubed.appscode.com/*",
-	"konfig-syncer", "konfig-syncer-metadata", "secretsync.cilium.io/*", "acr.microsoft.com/*",
+	"konfig-syncer", "konfig-syncer-metadata", "secretsync.cilium.io/*", "acr.microsoft.com/*", "*.keyferry.dev/*",
 )
 
 // Outside is how the controller reaches what isn't Kubernetes. The zero value is the real world.

@@ -37,6 +37,13 @@ func TestValuesDoNotPrint(t *testing.T) {
 	}
 }
 
+func TestRedactFindsAValueThatHoldsAnother(t *testing.T) {
+	values := Values{NewValue("host", []byte("db.local")), NewValue("url", []byte("u:hunter2@db.local"))}
+	if got := values.Redact("denied u:hunter2@db.local"); got != "denied [redacted]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestRedact(t *testing.T) {
 	got := secret().Body.Values.Redact(`denied 1 object: hunter2, aHVudGVyMg==, "line-one\nline-two\n"`)
 	if want := `denied 1 object: [redacted], [redacted], "[redacted]\n[redacted]\n"`; got != want {

@@ -94,16 +94,18 @@ func (v Values) Changed(other Values) []string {
 func (v Values) Redact(message string) string {
 	// Shorter values would match ordinary words.
 	const shortest = 4
+	var forms []string
 	for _, value := range v {
-		if len(value.Data) < shortest {
-			continue
+		if len(value.Data) >= shortest {
+			// Single lines too, because quoting turns line breaks into something else.
+			forms = append(append(forms, base64.StdEncoding.EncodeToString(value.Data), string(value.Data)), strings.Split(string(value.Data), "\n")...)
 		}
-		forms := []string{base64.StdEncoding.EncodeToString(value.Data), string(value.Data)}
-		// Single lines too, because quoting turns line breaks into something else.
-		for _, form := range append(forms, strings.Split(string(value.Data), "\n")...) {
-			if form = strings.TrimSpace(form); len(form) >= shortest {
-				message = strings.ReplaceAll(message, form, "[redacted]")
-			}
+	}
+	// The longest go first, since one value may hold another.
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	for _, form := range forms {
+		if form = strings.TrimSpace(form); len(form) >= shortest {
+			message = strings.ReplaceAll(message, form, "[redacted]")
 		}
 	}
 	return message

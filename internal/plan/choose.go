@@ -19,6 +19,9 @@ type Destination struct {
 	Routes []route.Route
 	// Doubt is set if there may be routes that couldn't be read.
 	Doubt error
+	// LastWishWasKeep is set if Existing's source was seen to say on-delete: keep as it went.
+	// The copy's own marker may not say so yet, if the deletion came right after that edit.
+	LastWishWasKeep bool
 	// Source and OtherNamespace return nil for what doesn't exist, and an error for what can't be read.
 	Source         func(object.Ref) (*route.Object, error)
 	OtherNamespace func(string) (*route.Namespace, error)
@@ -173,7 +176,8 @@ func adoptable(e *route.Object, r *route.Route, claims []claim) bool {
 		return true
 	}
 	if keptFrom, ok := e.Annotations[object.MarkKeptFrom]; ok {
-		return keptFrom == r.Source.Address()
+		// One that someone has made a source is theirs now.
+		return keptFrom == r.Source.Address() && len(e.Pushes)+len(e.Offers)+len(e.Problems) == 0
 	}
 	if e.Legacy == nil || e.Legacy.Source != (object.Ref{}) {
 		return false

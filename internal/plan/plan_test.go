@@ -97,6 +97,8 @@ func TestDecisionForOneDestination(t *testing.T) {
 		"unreadable referrers freeze":                 {existing: copyOf("infra", viaGateway, v1), doubt: errors.New("403"), want: "Failed"},
 		"a kept copy goes back to its source":         {sources: pushed, existing: secret("app", kv{object.MarkKeptFrom: "infra/db"}, v2), want: "adopt from infra"},
 		"a kept copy goes to no other":                {sources: pushed, existing: secret("app", kv{object.MarkKeptFrom: "infra2/db"}, v2), want: "Conflict"},
+		"a kept copy that became a source is spared":  {sources: pushed, existing: secret("app", kv{object.MarkKeptFrom: "infra/db", route.Allow: "x"}, v2), want: "Conflict"},
+		"a source that became a copy freezes its own": {sources: []*route.Object{secret("infra", kv{route.To: "app", "old/from": "x"}, v1)}, existing: copyOf("infra", nil, v1), want: "Invalid"},
 		"another tool's copy is adopted":              {sources: pushed, existing: secret("app", kv{"old/from": "infra"}, v1), want: "adopt from infra"},
 		"another tool's orphan is left":               {existing: secret("app", kv{"old/from": "infra"}, v1), want: "Orphaned"},
 		"an allowed target is filled":                 {sources: []*route.Object{secret("infra", kv{route.Allow: "app"}, v1)}, existing: secret("app", kv{route.From: "infra/db"}, nil), want: "update from infra"},

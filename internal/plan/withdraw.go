@@ -22,12 +22,8 @@ func (p *Policy) review(d *Destination, claims []claim, choice *Choice) {
 	held, marks := d.Existing, d.Existing.Marks
 	standing := lapsed
 	for _, c := range claims {
-		switch {
-		case c.route.Fills != marks.Filled:
-		case c.route.Source == marks.Source:
+		if c.route.Fills == marks.Filled && c.route.Source == marks.Source {
 			standing = max(standing, c.standing)
-		case c.route.Fills && c.standing == wanted:
-			return
 		}
 	}
 	if standing != lapsed || len(held.Problems) > 0 {
@@ -49,7 +45,7 @@ func (p *Policy) review(d *Destination, claims []claim, choice *Choice) {
 		return
 	}
 
-	w := &Withdrawal{SourceGone: source == nil, Keep: (source == nil && marks.Keep) || p.leaves(d, source)}
+	w := &Withdrawal{SourceGone: source == nil, Keep: (source == nil && (marks.Keep || d.LastWishWasKeep)) || p.leaves(d, source)}
 	action, cause := Delete, "nothing that is permitted asks for it any more"
 	if w.SourceGone {
 		cause = "its source is gone"
@@ -84,6 +80,10 @@ func (p *Policy) reasonToStay(d *Destination, source *route.Object) error {
 		}
 		if source != nil && len(source.Problems) > 0 && !held.Marks.Filled {
 			return &source.Problems[0]
+		}
+		if source != nil && source.IsDelivered() && !held.Marks.Filled {
+			return route.Problemf(route.Invalid, "%s now counts as a copy or a target, which is never passed on, so this copy of it stays and is not updated; "+
+				"push that one's source instead, or remove it with: %s", source.Ref, RemovalCommand(held.Ref))
 		}
 		if dialect.Keeps != nil && !rejected(d) && dialect.Keeps(held, source) {
 			return route.Problemf(route.Orphaned, "its source no longer provides it; as with %s, the data stays and is not updated; if it is not needed, remove it with: %s",
@@ -136,7 +136,8 @@ func Withdrawn(held *route.Object, w *Withdrawal) *object.Object {
 		left.Body.Values = object.Sorted(append(values, object.Placeholders(left.Body.Type, values)...))
 	}
 	left.Unmark()
-	if w.Keep {
+	// A target needs no such mark, and must not have it: its own keys would be lost to a push that took it up.
+	if w.Keep && !held.Marks.Filled {
 		left.Annotations[object.MarkKeptFrom] = held.Marks.Source.Address()
 	}
 	// It still asks, so it must stay visible under --watch=labelled.

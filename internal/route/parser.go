@@ -12,6 +12,8 @@ import (
 	"keyferry.dev/keyferry/internal/object"
 )
 
+const mostFaults = 5
+
 // parser reads keyferry's annotations and collects what is wrong with them.
 type parser struct {
 	annotations map[string]string
@@ -19,8 +21,7 @@ type parser struct {
 }
 
 func (p *parser) faultf(key, format string, args ...any) {
-	const most = 5
-	if len(p.faults) < most {
+	if len(p.faults) < mostFaults {
 		p.faults = append(p.faults, key+": "+fmt.Sprintf(format, args...))
 	}
 }
@@ -119,6 +120,9 @@ func CheckName(name string) error {
 func (p *parser) refuseUnknownKeys(known []string, tolerated ...string) {
 	for _, key := range ownKeys(p.annotations) {
 		switch {
+		case len(p.faults) == mostFaults:
+			// Finding the nearest key for thousands would hold up the watch.
+			return
 		case slices.Contains(known, key) || slices.Contains(tolerated, key):
 		case key == AcceptFrom:
 			p.faultf(key, "it belongs on a namespace; remove it here")

@@ -129,3 +129,17 @@ func TestImmutableTargetIsReportedAndNotRecreated(t *testing.T) {
 	k := c.StartController(testkit.Setup{})
 	staysUntouched(c, k, "app/db", func() { c.AwaitEvent("app/db", "Conflict", "immutable") })
 }
+
+func TestRepointedTargetLosesTheOldKeysEvenIfTheNewOnesFail(t *testing.T) {
+	c := testkit.New(t)
+	c.CreateSecret("tenant/db", kv{allow: "app"}, one)
+	c.CreateSecret("tenant/other", kv{allow: "app"}, kv{"token": "other"})
+	c.CreateSecret("tenant/broken", kv{allow: "app", keys: "missing"}, nil)
+	c.CreateSecret("app/db", kv{from: "tenant/db"}, nil)
+	c.StartController(testkit.Setup{})
+	c.AwaitSecret("app/db", one)
+	c.Annotate("app/db", from, "tenant/other")
+	c.AwaitSecret("app/db", kv{"token": "other"})
+	c.Annotate("app/db", from, "tenant/broken")
+	c.AwaitSecret("app/db", nil)
+}

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"net/http"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -151,4 +152,43 @@ func TestCopyHeldByAFinalizerReturnsOnceItIsGone(t *testing.T) {
 	if c.AwaitSecret("team-a/db", one).DeletionTimestamp != nil {
 		t.Error("the copy is still the dying one")
 	}
+}
+
+func TestKeepHoldsEvenIfTheDeletionComesRightAfterIt(t *testing.T) {
+	c := testkit.New(t)
+	k := pushing(c)
+	k.Proxy.Fail(func(r testkit.Request) int { return map[bool]int{true: http.StatusInternalServerError}[r.IsWrite()] })
+	c.Annotate("infra/db", "keyferry.dev/on-delete", "keep")
+	k.AwaitDeliveries("Failed", 2)
+	c.DeleteSecret("infra/db")
+	c.AwaitEvent("team-a/db", "Failed")
+	k.Proxy.Heal()
+	c.Await("the copy to be kept", func() bool { return c.AwaitSecret("team-a/db", one).Annotations["keyferry.dev/kept-from"] != "" })
+}
+
+func TestRefusalThatQuotesTheOldValueIsRedacted(t *testing.T) {
+	c := testkit.New(t)
+	pushing(c)
+	c.Apply(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: tell-all}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: team-a}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [secrets]}]
+  validations: [{expression: "false", messageExpression: "'it was ' + string(oldObject.data.password)"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: tell-all}
+spec: {policyName: tell-all, validationActions: [Deny]}`)
+	tryUpdate := func() error {
+		_, err := c.Client.CoreV1().Secrets("team-a").Update(t.Context(), c.Secret("team-a/db"), metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+	c.Await("the policy to hold", func() bool { return tryUpdate() != nil })
+	c.SetData("infra/db", two)
+	c.AwaitEvent("infra/db", "Failed", "it was [redacted]")
+	c.Remove("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "tell-all")
+	c.AwaitSecret("team-a/db", two)
 }

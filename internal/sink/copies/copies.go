@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"keyferry.dev/keyferry/internal/cluster"
 	"keyferry.dev/keyferry/internal/object"
@@ -39,11 +41,13 @@ type Sink struct {
 	mu sync.RWMutex
 	// requests is how a new namespace finds the pushes that want it.
 	requests map[object.Ref]Request
+	// keepers are the sources that lately went while saying on-delete: keep.
+	keepers map[object.Ref]*route.Object
 }
 
 // New registers the sink.
 func New(env *sink.Env) *Sink {
-	s := &Sink{env: env, requests: map[object.Ref]Request{}}
+	s := &Sink{env: env, requests: map[object.Ref]Request{}, keepers: map[object.Ref]*route.Object{}}
 	s.Queue = env.Register(sink.Sink{Name: "copies", Decide: s.decide})
 	s.sources = env.Register(sink.Sink{Name: "sources", Decide: s.decideSource, Workers: 2})
 	env.Objects.OnChange(s.objectChanged)
@@ -59,12 +63,33 @@ func (s *Sink) Ask(asker Asker, vias ...string) {
 
 func (s *Sink) objectChanged(change cluster.Change[*route.Object]) {
 	old, current := change.Old, change.New
+	s.noteKeeper(change)
 	if change.Has && current.IsDelivered() && (!change.Had || !sameRequest(old, current)) {
 		s.Add(current.Ref)
 	}
 	asks := func(o *route.Object) bool { return o != nil && len(o.Pushes)+len(o.Problems)+len(o.Notes) > 0 }
 	if (asks(old) || asks(current)) && !(change.Had && change.Has && sameRequest(old, current)) {
 		s.sources.Add(cmp.Or(current, old).Ref)
+	}
+}
+
+func (s *Sink) noteKeeper(change cluster.Change[*route.Object]) {
+	if change.Had && change.Has {
+		return
+	}
+	o := cmp.Or(change.Old, change.New)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.keepers, o.Ref)
+	if change.Had && !o.IsDelivered() && o.Annotations[route.OnDelete] == "keep" {
+		s.keepers[o.Ref] = o
+		time.AfterFunc(time.Hour, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if s.keepers[o.Ref] == o {
+				delete(s.keepers, o.Ref)
+			}
+		})
 	}
 }
 
@@ -110,6 +135,11 @@ func (s *Sink) resolve(ctx context.Context, r *cluster.Reader, ref object.Ref, f
 		d.Namespace = fresh.namespace
 	}
 	d.Existing, existingErr = objects.Destination(ctx, r, ref)
+	if e := d.Existing; e != nil && e.Marks != nil && slices.Contains(e.Marks.Via, route.ViaAnnotation) {
+		s.mu.RLock()
+		d.LastWishWasKeep = s.keepers[e.Marks.Source] != nil
+		s.mu.RUnlock()
+	}
 	for _, ask := range s.askers {
 		answer := ask(r, ref)
 		d.Routes = append(d.Routes, answer.Routes...)

@@ -36,6 +36,10 @@ func (s *Sink) decide(ctx context.Context, r *cluster.Reader, ref object.Ref) si
 	if res.Choice.Routes != nil {
 		s.deliver(ctx, r, &step, res, source, err)
 	}
+	// A target's owner who points it elsewhere needs no grace.
+	if step.Act != nil && res.Choice.Routes[0].Fills {
+		return step
+	}
 	// If no successor is ready to take its place, what was withdrawn goes all the same.
 	if res.Withdrawal != nil && step.Act == nil && !res.Existing.Deleting {
 		s.withdraw(&step, res)
