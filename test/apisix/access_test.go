@@ -53,37 +53,41 @@ func TestAnotherNamespacesSecretNeedsAGrant(t *testing.T) {
 }
 
 func TestTheAllowAnnotationGrantsToo(t *testing.T) {
-	const allow, keys = "keyferry.dev/allow", "keyferry.dev/keys"
-	r := start(testkit.New(t))
-	r.CreateSecret("infra/tls", testkit.Map{allow: "a"}, r.cert(1))
-	r.ask("a/web", "infra/tls", "x.test")
-	r.ask("b/web", "infra/tls", "y.test")
-	r.awaitServed(1, "x.test")
-	r.awaitReady("b/web", "Refused")
+	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+		const allow, keys = "keyferry.dev/allow", "keyferry.dev/keys"
+		r := start(c)
+		r.CreateSecret("infra/tls", testkit.Map{allow: "a"}, r.cert(1))
+		r.ask("a/web", "infra/tls", "x.test")
+		r.ask("b/web", "infra/tls", "y.test")
+		r.awaitServed(1, "x.test")
+		r.awaitReady("b/web", "Refused")
 
-	r.Annotate("infra/tls", keys, "tls.crt")
-	r.awaitServed(0, "x.test")
-	r.Unannotate("infra/tls", keys)
-	r.awaitServed(1, "x.test")
+		r.Annotate("infra/tls", keys, "tls.crt")
+		r.awaitServed(0, "x.test")
+		r.Unannotate("infra/tls", keys)
+		r.awaitServed(1, "x.test")
 
-	r.EditSecret("infra/tls", func(s *corev1.Secret) { s.Annotations = testkit.Map{"keyferry.dev/alow": "a"} })
-	r.awaitReady("a/web", "Refused", "last good certificate")
-	r.k.Restart(func() { r.DeleteSecret("infra/tls") })
-	r.stillServed(1, "x.test")
+		r.EditSecret("infra/tls", func(s *corev1.Secret) { s.Annotations = testkit.Map{"keyferry.dev/alow": "a"} })
+		r.awaitReady("a/web", "Refused", "last good certificate")
+		r.k.Restart(func() { r.DeleteSecret("infra/tls") })
+		r.stillServed(1, "x.test")
 
-	r.CreateSecret("infra/tls", testkit.Map{allow: "b"}, r.cert(2))
-	r.awaitServed(0, "x.test")
-	r.awaitServed(2, "y.test")
+		r.CreateSecret("infra/tls", testkit.Map{allow: "b"}, r.cert(2))
+		r.awaitServed(0, "x.test")
+		r.awaitServed(2, "y.test")
+	})
 }
 
 func TestCrossNamespaceAllowWaivesTheGrant(t *testing.T) {
-	r := start(testkit.New(t), "crossNamespace: allow")
-	r.CreateSecret("infra/tls", nil, r.cert(1))
-	r.CreateSecret("infra/release", nil, r.cert(2), testkit.OfType("helm.sh/release.v1"))
-	r.ask("a/web", "infra/tls", "x.test")
-	r.ask("a/release", "infra/release", "y.test")
-	r.awaitServed(1, "x.test")
-	r.awaitReady("a/release", "Invalid", "never delivered")
+	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+		r := start(c, "crossNamespace: allow")
+		r.CreateSecret("infra/tls", nil, r.cert(1))
+		r.CreateSecret("infra/release", nil, r.cert(2), testkit.OfType("helm.sh/release.v1"))
+		r.ask("a/web", "infra/tls", "x.test")
+		r.ask("a/release", "infra/release", "y.test")
+		r.awaitServed(1, "x.test")
+		r.awaitReady("a/release", "Invalid", "never delivered")
+	})
 }
 
 func TestWhatCannotBeReadRemovesNothing(t *testing.T) {

@@ -21,37 +21,41 @@ func (r *rig) onlyID() (id string) {
 }
 
 func TestAHostBelongsToOneNamespace(t *testing.T) {
-	r := start(testkit.New(t))
-	r.CreateSecret("b/tls", nil, r.cert(2))
-	r.ask("b/older", "b/tls", "y.test")
-	r.serving()
-	r.ask("b/older", "b/tls", "X.test, y.test")
-	r.awaitReady("b/older", "Conflict", "host x.test is held by namespace a")
-	r.AwaitEvent("b/older", "Conflict", "x.test")
-	r.SetData("b/tls", r.cert(3))
-	r.awaitServed(3, "y.test")
-	r.stillServed(1, "x.test")
+	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+		r := start(c)
+		r.CreateSecret("b/tls", nil, r.cert(2))
+		r.ask("b/older", "b/tls", "y.test")
+		r.serving()
+		r.ask("b/older", "b/tls", "X.test, y.test")
+		r.awaitReady("b/older", "Conflict", "host x.test is held by namespace a")
+		r.AwaitEvent("b/older", "Conflict", "x.test")
+		r.SetData("b/tls", r.cert(3))
+		r.awaitServed(3, "y.test")
+		r.stillServed(1, "x.test")
 
-	r.unask("a/web")
-	r.awaitServed(3, "x.test")
-	r.awaitReady("b/older", "Synced")
+		r.unask("a/web")
+		r.awaitServed(3, "x.test")
+		r.awaitReady("b/older", "Synced")
+	})
 }
 
 func TestAStrangersObjectIsSeenBeforeAnUploadAndNeverTouched(t *testing.T) {
-	r := newRig(testkit.New(t), "adopt: true")
-	r.clock.patient = true
-	r.k.Start()
-	r.serving()
-	r.awaitReady("a/web", "Synced")
-	r.stranger("7", 7, nil, "y.test")
-	before := r.gateway.Objects()["7"]
-	r.ask("a/second", "a/tls", "y.test")
-	r.awaitReady("a/second", "Conflict", "host y.test is held by SSL object 7")
-	r.unask("a/web")
-	r.awaitServed(0, "x.test")
-	if objects := r.gateway.Objects(); len(objects) != 1 || !reflect.DeepEqual(objects["7"], before) || len(r.gateway.Writes()) != 2 {
-		t.Errorf("after %v the gateway has %v", r.gateway.Writes(), objects)
-	}
+	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+		r := newRig(c, "adopt: true")
+		r.clock.patient = true
+		r.k.Start()
+		r.serving()
+		r.awaitReady("a/web", "Synced")
+		r.stranger("7", 7, nil, "y.test")
+		before := r.gateway.Objects()["7"]
+		r.ask("a/second", "a/tls", "y.test")
+		r.awaitReady("a/second", "Conflict", "host y.test is held by SSL object 7")
+		r.unask("a/web")
+		r.awaitServed(0, "x.test")
+		if objects := r.gateway.Objects(); len(objects) != 1 || !reflect.DeepEqual(objects["7"], before) || len(r.gateway.Writes()) != 2 {
+			t.Errorf("after %v the gateway has %v", r.gateway.Writes(), objects)
+		}
+	})
 }
 
 func TestAConflictEndsWhenTheStrangerGoes(t *testing.T) {

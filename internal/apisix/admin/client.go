@@ -68,6 +68,10 @@ func (c *Client) List(ctx context.Context) (map[string]SSL, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	return decodeList(body)
+}
+
+func decodeList(body []byte) (map[string]SSL, error) {
 	var answer struct {
 		List json.RawMessage `json:"list"`
 	}

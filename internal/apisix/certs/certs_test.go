@@ -13,7 +13,7 @@ import (
 	"keyferry.dev/keyferry/internal/controlplane"
 )
 
-func issue(t *testing.T, hosts ...string) (cert, key string) {
+func issue(t testing.TB, hosts ...string) (cert, key string) {
 	t.Helper()
 	data, err := controlplane.Certificate(1, time.Now().AddDate(1, 0, 0), hosts...)
 	if err != nil {
