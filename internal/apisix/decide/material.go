@@ -72,9 +72,19 @@ type Material struct {
 	Hosts          []string
 }
 
+// lastGood returns an object's last good material. A restart forgets that, but the client CA, unlike the key, can be read back.
+func (p *planner) lastGood(id string) Material {
+	last, stored := p.LastGood[id], p.Objects[id].Client
+	if found, ours := p.marked[id]; ours && last.CA == "" && stored != nil {
+		if ca, err := certs.ReadCA(map[string][]byte{"ca.crt": []byte(stored.CA)}); err == nil {
+			last.CA, last.CAUse = ca, found.ca
+		}
+	}
+	return last
+}
+
 // gather fills in a step's material, from the Secrets or else from the last good one. It leaves none if a part is lacking.
-func (w *World) gather(step *Step, request Request) {
-	last := w.LastGood[step.ID]
+func (w *World) gather(step *Step, request Request, last Material) {
 	var material Material
 	var content Content
 	var ok bool
@@ -106,7 +116,7 @@ func (w *World) fetch(step *Step, secret types.NamespacedName, last Use, part Pa
 		step.note(route.Refused, fmt.Sprintf("Secret %s is missing or may not be used from namespace %s: that needs a ReferenceGrant in %s, or keyferry.dev/allow on the Secret",
 			secret, step.Referrer.Namespace, secret.Namespace))
 	default:
-		switch content := w.Content(secret, access); {
+		switch content := w.Content(step.Referrer, secret, access); {
 		case content.Unreadable != nil:
 			step.note(route.Failed, content.Unreadable.Error())
 		case content.Missing:

@@ -25,7 +25,9 @@ type World struct {
 	Doubt  func(Referrer) string
 	Access func(Referrer, types.NamespacedName, Part) Access
 	// Content is asked only about a Secret that may be used.
-	Content func(types.NamespacedName, Access) Content
+	Content func(Referrer, types.NamespacedName, Access) Content
+	// Unread says that Access or Content answered for a Secret that is still being read.
+	Unread func(Referrer, types.NamespacedName) bool
 
 	// Objects, Rewritten and LastGood are by id.
 	Objects map[string]admin.SSL
@@ -41,6 +43,7 @@ type Step struct {
 	Secret   types.NamespacedName
 
 	// State is what holds once the action is done, and Reason says why if that isn't Synced.
+	// It is Pending, with no action, while a Secret that could change the verdict is being read.
 	State  route.State
 	Reason string
 	// Warnings are about an object that is served all the same.
@@ -116,6 +119,7 @@ func Plan(world *World) []Step {
 			steps = append(steps, p.withdraw(id, found))
 		}
 	}
+	p.holdBack(steps)
 	return steps
 }
 
@@ -132,7 +136,7 @@ func (p *planner) add(request Request) {
 	} else if exists && !w.Exists {
 		w.note(route.Conflict, fmt.Sprintf("SSL object %s belongs to another entry or instance on the same gateway", id))
 	} else {
-		p.gather(&w.Step, request)
+		p.gather(&w.Step, request, p.lastGood(id))
 	}
 }
 

@@ -24,6 +24,7 @@ type scene struct {
 	secrets map[string]Content
 	access  map[string]Access
 	doubt   string
+	unread  string
 }
 
 func newScene(t *testing.T) *scene {
@@ -38,7 +39,8 @@ func newScene(t *testing.T) *scene {
 			}
 			return s.access[secret.String()]
 		},
-		Content: func(secret types.NamespacedName, _ Access) Content {
+		Unread: func(_ Referrer, secret types.NamespacedName) bool { return secret.String() == s.unread },
+		Content: func(_ Referrer, secret types.NamespacedName, _ Access) Content {
 			if content, ok := s.secrets[secret.String()]; ok {
 				return content
 			}
@@ -172,7 +174,11 @@ func TestSecrets(t *testing.T) {
 			delete(s.secrets, "a/ca")
 			s.issue("a/tls")
 		}, "a/web Invalid update x.test"},
-		"warnings don't stop an upload": {func(s *scene) { s.ask("a/web", "a/tls", "x.org"); s.Now = s.Now.AddDate(2, 0, 0) }, "a/web Synced create x.org !expired !cover"},
+		"nor after a restart":               {lostCA(func(*scene) {}), "a/web Invalid update x.test"},
+		"a stored CA is not another's":      {lostCA(func(s *scene) { s.Requests[0].Client.CASecret = address("a/none") }), "a/web Invalid none"},
+		"a stored CA escapes no revocation": {lostCA(func(s *scene) { s.access["infra/tls"] = Denied }), "a/web Refused delete"},
+		"a damaged stored CA is not reused": {lostCA(func(s *scene) { s.edit(func(o *admin.SSL) { o.Client.CA = "other" }) }), "a/web Invalid none"},
+		"warnings don't stop an upload":     {func(s *scene) { s.ask("a/web", "a/tls", "x.org"); s.Now = s.Now.AddDate(2, 0, 0) }, "a/web Synced create x.org !expired !cover"},
 
 		"no grant":                   {func(s *scene) { s.access["infra/tls"] = Denied; s.ask("a/web", "infra/tls", "x.test") }, "a/web Refused none"},
 		"a revoked grant":            {grantThen(Granted, Denied), "a/web Refused delete"},
@@ -192,6 +198,19 @@ func TestSecrets(t *testing.T) {
 			s.access["infra/tls"] = Denied
 		}, "a/web Refused delete"},
 	}.run(t)
+}
+
+// lostCA restarts with a renewed certificate, and without the Secret of its client CA.
+func lostCA(then func(*scene)) func(*scene) {
+	return func(s *scene) {
+		s.access["infra/tls"] = Granted
+		s.ask("a/web", "a/tls", "x.test").Client = &ClientRequest{CASecret: address("infra/tls")}
+		s.settle()
+		s.restart()
+		delete(s.secrets, "infra/tls")
+		s.issue("a/tls")
+		then(s)
+	}
 }
 
 func grantThen(before, after Access) func(*scene) {

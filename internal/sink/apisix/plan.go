@@ -36,14 +36,11 @@ func (g *gateway) decidePlan(r *cluster.Reader) sink.Step {
 	steps, subjects := g.plan(lookups, view)
 	lookups.finish()
 
-	// A Secret that is yet to be read may belong to the referrer that should win a host. Its arrival wakes us.
-	if !lookups.incomplete {
-		if g.credentials.key == nil {
-			view.err = credentialsErr
-		}
-		g.publish(steps, subjects, view)
-		g.measure(steps, view)
+	if g.credentials.key == nil && !errors.Is(credentialsErr, errNotRead) {
+		view.err = credentialsErr
 	}
+	g.publish(steps, subjects, view)
+	g.measure(steps, view)
 
 	problem := cmp.Or(credentialsErr, view.err)
 	if problem == nil || errors.Is(problem, errNotRead) {
@@ -60,7 +57,7 @@ func (g *gateway) decidePlan(r *cluster.Reader) sink.Step {
 func (g *gateway) plan(l *lookups, v view) ([]decide.Step, map[decide.Referrer]object.Subject) {
 	subjects, doubts := map[decide.Referrer]object.Subject{}, map[decide.Referrer]error{}
 	world := &decide.World{
-		Owner: g.owner, Adopt: g.Adopt, Now: g.env.Clock.Now(), Access: l.access, Content: l.content,
+		Owner: g.owner, Adopt: g.Adopt, Now: g.env.Clock.Now(), Access: l.access, Content: l.content, Unread: l.unread,
 		Objects: v.objects, Rewritten: v.rewritten, LastGood: g.lastGood,
 	}
 	// A table's health is read both before and after its rows, so that one that was being filled doesn't pass for empty.
@@ -87,7 +84,7 @@ func (g *gateway) plan(l *lookups, v view) ([]decide.Step, map[decide.Referrer]o
 func (g *gateway) publish(steps []decide.Step, subjects map[decide.Referrer]object.Subject, v view) {
 	entries, lastGood := make(map[string]*entry, len(steps)), make(map[string]decide.Material, len(steps))
 	for _, step := range steps {
-		if !step.Asked && step.State == route.Failed {
+		if step.State == route.Pending || (!step.Asked && step.State == route.Failed) {
 			lastGood[step.ID] = g.lastGood[step.ID]
 		} else if v.listedAt != 0 {
 			lastGood[step.ID] = step.Material
@@ -120,6 +117,9 @@ func (g *gateway) publish(steps []decide.Step, subjects map[decide.Referrer]obje
 
 func (g *gateway) newEntry(step decide.Step, subject object.Subject, v view) *entry {
 	e := &entry{Step: step, subject: subject}
+	if step.State == route.Pending {
+		return e
+	}
 	if v.listedAt == 0 && step.State == route.Conflict {
 		// Who holds a host can't be told without the gateway.
 		e.State, e.Reason, e.Action = route.Synced, "", plan.Create

@@ -105,14 +105,19 @@ type lookups struct {
 	reader   *cluster.Reader
 	readings map[object.Ref]*reading
 	asked    map[object.Ref]bool
-	// incomplete is set if the plan asked about a Secret that hasn't been read yet.
-	incomplete bool
+	// awaited are the uses that the plan asked about before their Secret had been read.
+	awaited map[use]bool
+}
+
+type use struct {
+	from   decide.Referrer
+	secret types.NamespacedName
 }
 
 func (g *gateway) newLookups(r *cluster.Reader) *lookups {
 	g.secrets.mu.Lock()
 	defer g.secrets.mu.Unlock()
-	return &lookups{gateway: g, reader: r, readings: maps.Clone(g.secrets.readings), asked: map[object.Ref]bool{}}
+	return &lookups{gateway: g, reader: r, readings: maps.Clone(g.secrets.readings), asked: map[object.Ref]bool{}, awaited: map[use]bool{}}
 }
 
 var errNotRead = errors.New("it has not been read yet")
@@ -123,10 +128,11 @@ func (l *lookups) read(kind string, address types.NamespacedName) *reading {
 	if read := l.readings[key]; read != nil {
 		return read
 	}
-	l.incomplete = true
-	unread := &reading{err: errNotRead}
-	unread.check()
-	return unread
+	return &reading{err: errNotRead}
+}
+
+func (l *lookups) unread(from decide.Referrer, address types.NamespacedName) bool {
+	return l.awaited[use{from, address}]
 }
 
 // finish starts to follow the Secrets that were asked about, and lets go of the others.
@@ -150,11 +156,23 @@ func (l *lookups) finish() {
 	l.inputs.Add(changed...)
 }
 
-func (l *lookups) content(address types.NamespacedName, access decide.Access) decide.Content {
-	if access == decide.Annotated {
-		return l.read(dataOf, address).offered
+func (l *lookups) content(from decide.Referrer, address types.NamespacedName, access decide.Access) decide.Content {
+	switch read := l.read(dataOf, address); {
+	case errors.Is(read.err, errNotRead):
+	case access != decide.Annotated:
+		return read.whole
+	case read.secret == nil || l.offers(read.secret, from):
+		return read.offered
 	}
-	return l.read(dataOf, address).whole
+	l.awaited[use{from, address}] = true
+	return decide.Content{Unreadable: errNotRead}
+}
+
+// offers checks the data's own consent: it is read apart from the metadata, and the edit that brought
+// a new key may have narrowed who gets it. If the two disagree, one is behind, and its next reading wakes us.
+func (l *lookups) offers(secret *route.Object, from decide.Referrer) bool {
+	namespace, err := l.env.Namespaces.Find(l.reader, from.Namespace)
+	return err == nil && namespace != nil && secret.OfferTo(route.ViaAnnotation, namespace) != nil
 }
 
 func (l *lookups) access(from decide.Referrer, address types.NamespacedName, part decide.Part) decide.Access {
@@ -166,6 +184,9 @@ func (l *lookups) access(from decide.Referrer, address types.NamespacedName, par
 		return decide.Granted
 	}
 	read := l.read(metadataOf, address)
+	if errors.Is(read.err, errNotRead) {
+		l.awaited[use{from, address}] = true
+	}
 	namespace, namespaceErr := l.env.Namespaces.Find(l.reader, from.Namespace)
 	switch {
 	case read.err != nil || namespaceErr != nil || namespace == nil:
