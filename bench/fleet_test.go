@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"sync"
@@ -27,8 +28,6 @@ type fleet struct {
 	admin kubernetes.Interface
 	teams int
 	size  int
-	// serial makes each payload differ from the last.
-	serial int
 }
 
 func newFleet(b *testing.B, teams int) *fleet {
@@ -51,9 +50,11 @@ func (f *fleet) createNamespace(name string, labels testkit.Map) error {
 	return err
 }
 
+// nextPayload is random, like a key, so that nothing gains by compressing it.
 func (f *fleet) nextPayload() map[string][]byte {
-	f.serial++
-	return map[string][]byte{"value": bytes.Repeat(fmt.Appendf(nil, "%08d", f.serial), (f.size-len("value"))/8+1)[:min(f.size, corev1.MaxSecretSize-len("value"))]}
+	value := make([]byte, min(f.size, corev1.MaxSecretSize-len("value")))
+	rand.Read(value)
+	return map[string][]byte{"value": value}
 }
 
 type verb string
@@ -158,6 +159,7 @@ func (f *fleet) newBareWriter(delay time.Duration) *bareWriter {
 	// A ServiceAccount like keyferry's: the administrator skips authorization and fairness.
 	user, err := f.Plane.NewController(f.T.Context())
 	f.Must(err)
+	user.Config.DisableCompression = true
 	return &bareWriter{fleet: f, client: bareClient(distant(f.Cluster, user.Config, delay)), goroutines: 32}
 }
 
@@ -202,7 +204,7 @@ func (w *bareWriter) fanOut(v verb) time.Duration {
 func (w *bareWriter) tune() {
 	w.fanOut(create)
 	best, fastest := 0, time.Duration(0)
-	for _, w.goroutines = range []int{32, 64, 128, 256, 16} {
+	for _, w.goroutines = range []int{32, 64, 128, 256} {
 		if took := min(w.fanOut(rotate), w.fanOut(rotate)); best == 0 || took < fastest {
 			best, fastest = w.goroutines, took
 		}

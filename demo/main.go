@@ -61,10 +61,12 @@ func (s *stage) playground() error {
   kubectl get secret database -n team-a
   bin/keyferry status -A
 
-Sources in namespace infra may push anywhere. There are no nodes, so no pod runs.
+The controller runs with --trusted-namespaces=infra --config=%s --pull-bindings=false.
+To try other flags, run bin/keyferry controller beside it, with an --instance and bind addresses of its own.
+There are no nodes, so no pod runs.
 The controller's log is %s, and its metrics are at http://%s/metrics.
 Ctrl-C stops everything and removes it.
-`, s.logPath(), s.address)
+`, controllerConfig, s.logPath(), s.address)
 	<-s.ctx.Done()
 	return nil
 }

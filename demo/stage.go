@@ -18,12 +18,8 @@ import (
 	"keyferry.dev/keyferry/internal/controlplane"
 )
 
-const controllerConfig = `references:
-  - name: edge
-    secretsNamespace: edge-secrets
-    naming: joined
-    gatewayControllerNames: [example.com/edge]
-`
+// controllerConfig serves the Gateways and Ingresses of examples/gateways.
+const controllerConfig = "examples/gateways/config.yaml"
 
 // stage is a control plane with the controller running, which holds only the rights that the chart gives it.
 type stage struct {
@@ -47,7 +43,7 @@ func (s *stage) set() (err error) {
 	if err := s.installCRDs(); err != nil {
 		return err
 	}
-	user, err := s.plane.NewController(s.ctx, "references")
+	user, err := s.plane.NewController(s.ctx, "references", "cilium")
 	if err != nil {
 		return err
 	}
@@ -58,10 +54,7 @@ func (s *stage) set() (err error) {
 	if s.address, err = controlplane.FreeAddress(); err != nil {
 		return err
 	}
-	config := filepath.Join(s.plane.Dir, "config.yaml")
-	if err := os.WriteFile(config, []byte(controllerConfig), 0o600); err != nil {
-		return err
-	}
+	config := controlplane.RepoPath(controllerConfig)
 	log, err := os.Create(s.logPath())
 	if err != nil {
 		return err

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"os"
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"keyferry.dev/keyferry/internal/controller"
@@ -40,7 +43,16 @@ func newControllerCommand(kube *kubeFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Most of the heap is tables that never become garbage, so Go's default would reserve as much again for little gain.
+		setGCPercent(70)
 		return controller.Run(cmd.Context(), config, settings, options, log)
 	}
 	return cmd
+}
+
+// setGCPercent yields to GOGC.
+func setGCPercent(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
 }

@@ -32,6 +32,8 @@ type selection struct {
 	labels labels.Selector
 	// large is set if single objects can be large, so that a list must come in small pages.
 	large bool
+	// tiny is set if they are so small that big pages are safe, and much cheaper than a stream.
+	tiny bool
 }
 
 // feed is one watch: a selection in one namespace, or in all.
@@ -52,7 +54,7 @@ const (
 	pageSize      = 500
 	largePageSize = 32
 	// A snapshot is short-lived, so it trades memory for fewer round trips.
-	snapshotPageSize = 2500
+	bigPageSize = 2500
 	// requestTimeout bounds any single request. It is longer than the 30 s that the server gives an admission webhook.
 	requestTimeout = 35 * time.Second
 )
@@ -79,8 +81,8 @@ func (f *feed) typed(namespace string, options *metav1.ListOptions) (*rest.Reque
 
 func (f *feed) listPage(ctx context.Context, continueToken string) (runtime.Object, error) {
 	options := metav1.ListOptions{Limit: pageSize, Continue: continueToken}
-	if f.cluster.snapshot {
-		options.Limit = snapshotPageSize
+	if f.cluster.snapshot || f.tiny {
+		options.Limit = bigPageSize
 	} else if f.large {
 		options.Limit = largePageSize
 	}
@@ -146,3 +148,6 @@ func (f *feed) String() string {
 	}
 	return fmt.Sprintf("%s in %s", f.resource.GroupResource(), f.scope)
 }
+
+// IsWatchListSemanticsUnSupported tells client-go's reflector to list instead of streaming.
+func (f *feed) IsWatchListSemanticsUnSupported() bool { return f.tiny }

@@ -16,10 +16,12 @@ type Namespaces struct {
 
 // NewNamespaces declares the table.
 func NewNamespaces(c *Cluster) Namespaces {
-	return Namespaces{NewTable(c, Spec[corev1.Namespace, *route.Namespace]{
+	table := NewTable(c, Spec[corev1.Namespace, *route.Namespace]{
 		Kind:    Kind{Name: "Namespace", Versions: []string{"v1"}, Resource: "namespaces", ClusterScoped: true},
 		Project: func(api *corev1.Namespace) (*route.Namespace, bool) { return route.ReadNamespace(api), true },
-	})}
+	})
+	table.selections[0].tiny = true
+	return Namespaces{table}
 }
 
 // Find returns nil for a namespace that doesn't exist, and an error if there is doubt.

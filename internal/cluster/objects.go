@@ -72,7 +72,7 @@ func NewObjects(c *Cluster, dialects route.Dialects) *Objects {
 			Kind:  Kind{Name: kind, Versions: []string{"v1"}, Resource: resourceOf(kind).Resource},
 			Index: indexObject,
 		})
-		t.selections = []selection{{metadataWire, others, true}, {typedWire, delivered, true}}
+		t.selections = []selection{{wire: metadataWire, labels: others, large: true}, {wire: typedWire, labels: delivered, large: true}}
 		t.project = func(api runtime.Object) (*route.Object, bool, error) {
 			return o.slim(object.From(kind, api.(metav1.Object))), true, nil
 		}

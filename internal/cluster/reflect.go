@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -42,7 +44,7 @@ type reflection[T any] struct {
 func (x *reflection[T]) run(ctx context.Context) {
 	// The reflector would repeat, at each retry, what setStatus logs once.
 	quiet := logr.FromSlogHandler(slog.DiscardHandler)
-	lw := &cache.ListWatch{ListWithContextFunc: x.list, WatchFuncWithContext: x.watch}
+	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: x.list, WatchFuncWithContext: x.watch}, x.feed)
 	options := cache.ReflectorOptions{Name: x.feed.String(), Backoff: new(watchBackoff), Logger: &quiet}
 	cache.NewReflectorWithOptions(lw, nil, x, options).RunWithContext(logr.NewContext(ctx, quiet))
 }
@@ -63,24 +65,30 @@ func (x *reflection[T]) failed(ctx context.Context, err error) {
 // list ignores the reflector's options: it always reads the present state, in pages.
 func (x *reflection[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	all := &metainternal.List{}
+	// One page is cut down while the next is on its way.
+	var cutting errgroup.Group
+	cutting.SetLimit(1)
 	for token := ""; ; {
 		page, err := x.feed.listPage(ctx, token)
 		if err == nil {
-			err = meta.EachListItem(page, func(api runtime.Object) error {
-				item, err := x.projected(api)
-				all.Items = append(all.Items, item)
-				return err
+			position := page.(metav1.ListInterface)
+			token, all.ResourceVersion = position.GetContinue(), position.GetResourceVersion()
+			cutting.Go(func() error {
+				return meta.EachListItem(page, func(api runtime.Object) error {
+					item, err := x.projected(api)
+					all.Items = append(all.Items, item)
+					return err
+				})
 			})
 		}
-		if err != nil {
+		if err == nil && token != "" {
+			continue
+		}
+		if err = cmp.Or(err, cutting.Wait()); err != nil {
 			x.failed(ctx, err)
 			return nil, err
 		}
-		position := page.(metav1.ListInterface)
-		if token = position.GetContinue(); token == "" {
-			all.ResourceVersion = position.GetResourceVersion()
-			return all, nil
-		}
+		return all, nil
 	}
 }
 
@@ -105,7 +113,7 @@ func (x *reflection[T]) watch(parent context.Context, options metav1.ListOptions
 		return nil, err
 	}
 	x.table.setWatchRefused(x.feed, false)
-	events := make(chan watch.Event)
+	events := make(chan watch.Event, 64)
 	outer := watch.NewProxyWatcher(events)
 	go func() {
 		defer close(events)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 	"sync"
 )
@@ -24,8 +25,34 @@ type Tracker struct {
 }
 
 type audience struct {
-	topic   Topic
-	readers map[*Reader]struct{}
+	topic Topic
+	// Most topics have one reader, which then costs no map.
+	one    *Reader
+	others map[*Reader]struct{}
+}
+
+func (a *audience) has(r *Reader) bool {
+	_, ok := a.others[r]
+	return ok || a.one == r
+}
+
+func (a *audience) add(r *Reader) {
+	switch {
+	case a.has(r):
+	case a.one == nil:
+		a.one = r
+	case a.others == nil:
+		a.others = map[*Reader]struct{}{r: {}}
+	default:
+		a.others[r] = struct{}{}
+	}
+}
+
+func (a *audience) remove(r *Reader) (empty bool) {
+	if delete(a.others, r); a.one == r {
+		a.one = nil
+	}
+	return a.one == nil && len(a.others) == 0
 }
 
 // releaser is an Owner that holds something only while it has readers.
@@ -60,13 +87,13 @@ func (r *Reader) Track(topic Topic) {
 	defer t.mu.Unlock()
 	a := t.topics[topic]
 	if a == nil {
-		a = &audience{topic: topic, readers: map[*Reader]struct{}{}}
+		a = &audience{topic: topic}
 		if t.topics == nil {
 			t.topics = map[Topic]*audience{}
 		}
 		t.topics[topic] = a
 	}
-	a.readers[r] = struct{}{}
+	a.add(r)
 	if !slices.Contains(r.now[max(0, len(r.now)-smallSet):], a) {
 		r.now = append(r.now, a)
 	}
@@ -99,10 +126,7 @@ func (r *Reader) End() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, a := range r.before {
-		if _, reads := a.readers[r]; !reads || stillRead(a) {
-			continue
-		}
-		if delete(a.readers, r); len(a.readers) == 0 {
+		if !stillRead(a) && a.has(r) && a.remove(r) {
 			delete(t.topics, a.topic)
 			if owner, ok := a.topic.Owner.(releaser); ok {
 				owner.release(a.topic)
@@ -125,9 +149,10 @@ func (t *Tracker) Wake(topics ...Topic) {
 	t.mu.Lock()
 	for _, topic := range topics {
 		if a := t.topics[topic]; a != nil {
-			for reader := range a.readers {
-				readers = append(readers, reader)
+			if a.one != nil {
+				readers = append(readers, a.one)
 			}
+			readers = slices.AppendSeq(readers, maps.Keys(a.others))
 		}
 	}
 	t.mu.Unlock()

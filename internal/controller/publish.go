@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"keyferry.dev/keyferry/internal/cluster"
@@ -119,7 +118,7 @@ func bounded(deliveries []plan.Delivery) Failures {
 	slices.SortFunc(deliveries, plan.Compare)
 	published := Failures{Failures: []Failure{}, Omitted: max(0, len(deliveries)-maxFailures)}
 	for _, d := range deliveries[:len(deliveries)-published.Omitted] {
-		reason := strings.ToValidUTF8(d.Reason[:min(len(d.Reason), maxReasonBytes)], "")
+		reason := route.Shorten(d.Reason, maxReasonBytes)
 		published.Failures = append(published.Failures, Failure{d.Source, d.Destination, d.Via, d.State, reason})
 	}
 	return published

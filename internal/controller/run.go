@@ -89,7 +89,8 @@ func Run(ctx context.Context, config *rest.Config, settings Settings, options *O
 // limited shares one rate limit between all the clients made from a config.
 func limited(config *rest.Config, qps float32) *rest.Config {
 	config = rest.CopyConfig(config)
-	config.QPS = -1
+	// Next to the API server, its CPU is scarcer than bandwidth.
+	config.QPS, config.DisableCompression = -1, true
 	if qps > 0 {
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(qps, 1+int(qps/10))
 	}

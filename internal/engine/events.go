@@ -126,9 +126,7 @@ func summarize(stuck []plan.Delivery) []event {
 			if d.Destination.Name != "" && d.Destination != d.Subject.Ref {
 				message = d.Destination.String() + ": " + message
 			}
-			if len(message) > longestMessage {
-				message = strings.ToValidUTF8(message[:longestMessage], "") + "…"
-			}
+			message = route.Shorten(message, longestMessage)
 			if i == len(causes)-1 && others > 0 {
 				message += fmt.Sprintf(" (and %d more; see keyferry status)", others)
 			}

@@ -152,8 +152,5 @@ func (p Patterns) String() string { return strings.Join(p.items, ",") }
 // Quote quotes a piece of bad input for a message, shortened if it is long.
 func Quote(text string) string {
 	const longest = 100
-	if len(text) > longest {
-		text = strings.ToValidUTF8(text[:longest], "") + "…"
-	}
-	return fmt.Sprintf("%q", text)
+	return fmt.Sprintf("%q", Shorten(text, longest))
 }

@@ -79,7 +79,7 @@ func unreachable(err error) error {
 		return fmt.Errorf("the Admin API's certificate is not trusted; check adminCASecret: %w", verify.Err)
 	case errors.As(err, &network):
 		// Without the local port, so that a lasting fault keeps one message.
-		return fmt.Errorf("can't reach the Admin API: %w", network.Err)
+		return fmt.Errorf("can't reach the Admin API: %w; check the entry's adminURL, and that the gateway is up", network.Err)
 	}
 	return errors.New("the connection to the Admin API broke, or it doesn't speak adminURL's protocol")
 }

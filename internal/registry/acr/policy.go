@@ -130,7 +130,7 @@ func (p *policy) admitManaged(o *order, namespace string, asked v1alpha1.Managed
 	}
 	loans := slices.DeleteFunc(slices.Clone(p.loans), func(l loan) bool { return !l.isFor(asked) || !l.namespaces.Matches(namespace) })
 	if len(loans) == 0 {
-		return registry.Problemf(registry.Refused, "registries.acr.managedIdentities does not list identity %.300q for namespace %s", name, namespace)
+		return registry.Problemf(registry.Refused, "registries.acr.managedIdentities does not list identity %.300q for namespace %s; an administrator can add it there, in keyferry's --config", name, namespace)
 	}
 	loans = slices.DeleteFunc(loans, func(l loan) bool { return !slices.Contains(l.Servers, o.server) })
 	if len(loans) == 0 {
