@@ -71,10 +71,14 @@ func checkNamespace(flag, name string) error {
 	return nil
 }
 
+func (i *inspection) findController(request *inspect.Request) (inspect.Publication, error) {
+	return inspect.FindPublication(i.cmd.Context(), request.Config, request.Policy.Settings.StatusRef(), !i.cmd.Flags().Changed("home"), request.Namespaces[0])
+}
+
 // followController takes the running controller's policy, where no flag says otherwise, and its failures.
 func (i *inspection) followController(request *inspect.Request) error {
 	flags, policy := i.cmd.Flags(), &request.Policy
-	found, err := inspect.FindPublication(i.cmd.Context(), request.Config, policy.Settings.StatusRef(), !flags.Changed("home"), request.Namespaces[0])
+	found, err := i.findController(request)
 	if errors.As(err, &inspect.SeveralHomesError{}) {
 		return usageError{err}
 	}

@@ -51,6 +51,9 @@ change, never their values. The exit status is 1 if the plan has a problem; chan
 		if err != nil {
 			return err
 		}
+		// A plan needs no controller, so failing to find one costs only the note.
+		found, _ := i.findController(&request)
+		request.Policy.Note = found.Contrast(&request.Policy.Settings)
 		report, err := inspect.Plan(cmd.Context(), request, manifests)
 		if request.Progress.Stop(); errors.As(err, &inspect.ManifestError{}) {
 			return usageError{err}

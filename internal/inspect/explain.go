@@ -70,6 +70,9 @@ func Explain(ctx context.Context, request Request, ref object.Ref, to string) (*
 			e.Explanation.notes = append(e.Explanation.notes, "The controller has a problem: "+f.Reason)
 		}
 	}
+	if o := e.cached(ref); o != nil {
+		e.Explanation.notes = append(e.Explanation.notes, e.nearMisses(ctx, o)...)
+	}
 	if to != "" {
 		e.answer(e.why(ctx, ref, to))
 	} else {

@@ -26,8 +26,8 @@ type advice struct {
 	config          config.Config
 }
 
-// hints tell of other tools' work that the settings don't take over.
-func (v *view) hints() []string {
+// hints tell of other tools' work that the settings don't take over, and of the pushes that they refuse.
+func (v *view) hints(findings []Finding) []string {
 	all := v.signs.all()
 	of := func(tool string) []sign {
 		return slices.DeleteFunc(slices.Clone(all), func(s sign) bool { return !slices.Contains(s.tools, tool) })
@@ -47,7 +47,7 @@ func (v *view) hints() []string {
 		a.restarts = true
 		a.cautions = append(a.cautions, "Stop Reloader first, or each restart happens twice.")
 	}
-	a.trust(v, all)
+	a.trust(v, all, findings)
 	a.cilium(v.Settings.Config.References, of(toolCilium))
 	a.apisix(of(toolAPISIX))
 	a.identities(v.Settings.Config.Registries.ACR.ManagedIdentities, of(acrpull.Dialect.Name))
@@ -80,8 +80,8 @@ func (a *advice) saw(what string, signs []sign) {
 	a.found = append(a.found, "  "+what+": "+some(names, 3))
 }
 
-// trust covers only other tools' pushes, which work today. One in keyferry's own words was never permitted.
-func (a *advice) trust(v *view, all []sign) {
+// trust covers the pushes that the plan refuses for lack of it, and those that it would once their dialect is on.
+func (a *advice) trust(v *view, all []sign, findings []Finding) {
 	namespaces := v.Namespaces.All(nil)
 	var refused []sign
 	for _, s := range all {
@@ -91,9 +91,14 @@ func (a *advice) trust(v *view, all []sign) {
 			refused, a.trusted = append(refused, s), append(a.trusted, s.ref.Namespace)
 		}
 	}
+	for _, f := range findings {
+		if f.State == route.Refused && strings.Contains(f.Reason, distrust) {
+			refused, a.trusted = append(refused, sign{ref: f.Source}), append(a.trusted, f.Source.Namespace)
+		}
+	}
 	if refused != nil {
-		a.saw("pushed from a namespace that is not trusted", refused)
-		a.cautions = append(a.cautions, "Whoever can write a Secret in a trusted namespace can put one in every namespace, so check that list.")
+		slices.SortFunc(refused, func(a, b sign) int { return strings.Compare(a.ref.String(), b.ref.String()) })
+		a.saw("pushed from a namespace that is not trusted", slices.CompactFunc(refused, func(a, b sign) bool { return a.ref == b.ref }))
 	}
 }
 
@@ -183,19 +188,25 @@ func (a *advice) identities(configured []config.ManagedIdentity, bindings []sign
 
 func set(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
 
-// text gives each flag whole, with what it holds already.
-func (a *advice) text(settings *controller.Settings) string {
-	var flags, excluded []string
+// flags gives each flag whole, with what it holds already, and remarks on whom they trust.
+func (a *advice) flags(settings *controller.Settings) (flags, remarks []string) {
 	if a.dialects != nil {
 		flags = append(flags, "--dialects="+strings.Join(set(slices.Concat(settings.Dialects, a.dialects)), ","))
 	}
 	if a.trusted != nil {
 		trusted := settings.Trusted
+		var gained []string
 		for _, namespace := range set(a.trusted) {
 			var added bool
-			if trusted, added = including(trusted, namespace); !added {
-				excluded = append(excluded, fmt.Sprintf("A glob in --trusted-namespaces excludes %s; to trust that namespace, narrow the glob.", namespace))
+			if trusted, added = including(trusted, namespace); added {
+				gained = append(gained, namespace)
+			} else {
+				remarks = append(remarks, fmt.Sprintf("A glob in --trusted-namespaces excludes %s; to trust that namespace, narrow the glob.", namespace))
 			}
+		}
+		if gained != nil {
+			remarks = append(remarks, fmt.Sprintf("That newly trusts %s. Whoever can write a Secret in a trusted namespace can put one in every namespace, "+
+				"so check that list; %s on a destination admits a push there alone.", strings.Join(gained, ", "), route.AcceptFrom))
 		}
 		if strings.ContainsAny(trusted, "*?[!") {
 			trusted = "'" + trusted + "'"
@@ -205,6 +216,11 @@ func (a *advice) text(settings *controller.Settings) string {
 	if a.restarts {
 		flags = append(flags, "--restart-workloads")
 	}
+	return flags, remarks
+}
+
+func (a *advice) text(settings *controller.Settings) string {
+	flags, remarks := a.flags(settings)
 	lines := append([]string{"These flags leave something unserved:"}, a.found...)
 	if flags != nil {
 		lines = append(lines, "To serve it, give plan and the controller:", "  "+strings.Join(flags, " "))
@@ -215,5 +231,5 @@ func (a *advice) text(settings *controller.Settings) string {
 			lines = append(lines, "  "+strings.TrimSuffix(line, "\n"))
 		}
 	}
-	return strings.Join(slices.Concat(lines, excluded, set(a.cautions)), "\n")
+	return strings.Join(slices.Concat(lines, remarks, set(a.cautions)), "\n")
 }

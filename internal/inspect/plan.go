@@ -27,13 +27,14 @@ func Plan(ctx context.Context, request Request, manifests []*unstructured.Unstru
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Notes: slices.Concat(v.notes(), overlayNotes, v.hints())}
+	report := &Report{Notes: slices.Concat(v.notes(), overlayNotes)}
 	before := v.objects()
 	findings := v.findings(ctx, v.survey.Planned(ctx))
 	if v.Settings.Watch == controller.WatchLabelled {
 		findings = append(findings, labellings(before, findings)...)
 	}
 	report.Findings = distinct(sorted(findings))
+	report.Notes = append(report.Notes, v.hints(report.Findings)...)
 	return report, ctx.Err()
 }
 

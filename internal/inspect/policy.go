@@ -1,8 +1,12 @@
 package inspect
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +17,7 @@ import (
 	"keyferry.dev/keyferry/internal/cluster"
 	"keyferry.dev/keyferry/internal/controller"
 	"keyferry.dev/keyferry/internal/object"
+	"keyferry.dev/keyferry/internal/route"
 )
 
 const requestTimeout = 30 * time.Second
@@ -35,6 +40,35 @@ type Publication struct {
 	// Forbidden is set if the user may not read the place where it is expected.
 	Forbidden bool
 	Note      string
+}
+
+// Contrast is a note on the flags in which the published policy differs from plan's. It is empty if there are none.
+func (p Publication) Contrast(own *controller.Settings) string {
+	if p.Published == nil {
+		return ""
+	}
+	theirs := &p.Settings
+	ownConfig, _ := json.Marshal(own.Config)
+	theirConfig, _ := json.Marshal(theirs.Config)
+	same := map[string]bool{
+		"--home":               own.Home == theirs.Home,
+		"--trusted-namespaces": slices.Equal(set(route.SplitList(own.Trusted)), set(route.SplitList(theirs.Trusted))),
+		"--namespaces":         slices.Equal(own.Namespaces, theirs.Namespaces),
+		"--watch":              own.Watch == theirs.Watch,
+		"--dialects":           slices.Equal(own.Dialects, theirs.Dialects),
+		"--restart-workloads":  own.RestartWorkloads == theirs.RestartWorkloads,
+		"--service-accounts":   own.ServiceAccounts == theirs.ServiceAccounts,
+		"--pull-bindings":      own.PullBindings == theirs.PullBindings,
+		"--config":             bytes.Equal(ownConfig, theirConfig),
+
+		"--replicator-unchecked-configmap-pulls": own.UncheckedConfigMapPulls == theirs.UncheckedConfigMapPulls,
+	}
+	differing := slices.DeleteFunc(slices.Sorted(maps.Keys(same)), func(flag string) bool { return same[flag] })
+	if len(differing) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The controller in namespace %s has published a policy that differs in %s; plan uses only its own flags, and status shows the running policy.",
+		theirs.Home, strings.Join(differing, ", "))
 }
 
 // SeveralHomesError means that the user must choose.

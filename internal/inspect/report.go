@@ -18,6 +18,8 @@ type Finding struct {
 	plan.Delivery
 	// Unchecked is set if the user's rights don't reach far enough to tell. It is then Pending, with no action.
 	Unchecked bool
+	// sweep is set if the controller can't see the request before its next sweep. It says so, and how to end the wait.
+	sweep string
 }
 
 // from is what a finding is listed under: its source, or else the object that asked.
@@ -76,6 +78,7 @@ func (v *view) current(ctx context.Context) ([]Finding, error) {
 			Via: f.Via, State: f.State, Action: plan.None, Reason: f.Reason,
 		}})
 	}
+	v.markUnswept(findings)
 	return sorted(findings), ctx.Err()
 }
 

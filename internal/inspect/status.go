@@ -30,6 +30,9 @@ func Status(ctx context.Context, request Request, namespace string) (*Report, er
 		}
 	}
 	report.Findings = distinct(findings)
+	if slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Acts() && f.sweep == "" }) {
+		report.Notes = append(report.Notes, v.lingeringNote())
+	}
 	return report, nil
 }
 
@@ -44,7 +47,11 @@ func (r *Report) StatusText(coloured bool) string {
 	p.gap()
 	switch {
 	case len(r.Findings) > 0:
-		p.line(plain(count(sources, "source") + ": " + tally(r.Findings, func(f *Finding) string { return stateCell(f).text }) + "."))
+		deliveries := fmt.Sprintf("%d deliveries", len(r.Findings))
+		if len(r.Findings) == 1 {
+			deliveries = "1 delivery"
+		}
+		p.line(plain(count(sources, "source") + ", " + deliveries + ": " + tally(r.Findings, func(f *Finding) string { return stateCell(f).text }) + "."))
 	case r.Namespace != "":
 		p.line(plain(fmt.Sprintf("Nothing is delivered from or to namespace %s. Use -A for the whole cluster.", r.Namespace)))
 	default:

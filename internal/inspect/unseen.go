@@ -69,6 +69,7 @@ func (v *view) sourceNamespaces() []string {
 var (
 	refusedRead = regexp.MustCompile(`cannot (?:get|list) resource "(\w+)"`)
 	distrust    = "is not trusted to push"
+	noGrant     = "no ReferenceGrant"
 	outside     = "is outside the namespaces that keyferry looks at"
 )
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"keyferry.dev/keyferry/internal/object"
 	"keyferry.dev/keyferry/internal/plan"
@@ -16,7 +17,9 @@ type answer struct {
 	reason  string
 	// command would change that, in the way that purpose names. There may be none.
 	purpose, command string
-	wrong            bool
+	// remarks follow the command.
+	remarks []string
+	wrong   bool
 }
 
 func (a *answer) write(p *page) {
@@ -25,6 +28,9 @@ func (a *answer) write(p *page) {
 	if a.command != "" {
 		p.line(plain(a.purpose + ":"))
 		p.line(cell{"  " + a.command, bold})
+	}
+	for _, remark := range a.remarks {
+		p.line(plain(remark))
 	}
 }
 
@@ -62,11 +68,16 @@ func (e *explainer) why(ctx context.Context, ref object.Ref, to string) answer {
 		if f.Unchecked {
 			return cannotTell(ref, to, f.Reason)
 		}
+		if r, only := e.routeOf(ctx, f), e.onlyByReference(to); only != "" && f.State == route.Refused && r != nil && r.To != nil {
+			a := stopped(f, to, "")
+			a.reason = "its push there is refused, and " + only
+			return a
+		}
 		if f.Stuck() {
 			return stopped(f, to, e.remedy(ctx, f, source))
 		}
 	}
-	return e.unasked(source, to)
+	return e.unasked(ctx, source, to)
 }
 
 func (e *explainer) holds(ctx context.Context, f *Finding) bool {
@@ -142,12 +153,19 @@ func (e *explainer) yes(f *Finding, r *route.Route) answer {
 	if f.Acts() {
 		a.reason += fmt.Sprintf("; the controller has yet to %s it", f.Action)
 	}
+	if f.sweep != "" {
+		a.reason += "; " + f.sweep
+	}
 	return a
 }
 
 // unasked explains a namespace that no delivery leads to.
-func (e *explainer) unasked(source *route.Object, to string) answer {
+func (e *explainer) unasked(ctx context.Context, source *route.Object, to string) answer {
 	ref := source.Ref
+	hidden := e.hides(object.Ref{Kind: ref.Kind, Namespace: to}) || e.forbids(namespaceKind, to)
+	if only := e.onlyByReference(to); only != "" && !hidden && to != ref.Namespace {
+		return no(ref, to, only+", and none that is served was found to refer to it", "")
+	}
 	if i := slices.IndexFunc(e.bySource[ref], func(f *Finding) bool { return f.State == route.Invalid && f.Destination.Name == "" }); i >= 0 && len(source.Pushes) == 0 {
 		f := e.bySource[ref][i]
 		return stopped(f, to, editCommand(f.Subject.Ref))
@@ -159,7 +177,7 @@ func (e *explainer) unasked(source *route.Object, to string) answer {
 		}
 		return a
 	}
-	if e.hides(object.Ref{Kind: ref.Kind, Namespace: to}) || e.forbids(namespaceKind, to) {
+	if hidden {
 		return cannotTell(ref, to, "you may not read namespace "+to)
 	}
 	namespace, err := e.Namespaces.Find(nil, to)
@@ -177,6 +195,9 @@ func (e *explainer) unasked(source *route.Object, to string) answer {
 	push := chain(includeCommand(ref, route.To, source.Annotations[route.To], to), e.acceptCommand(ref, namespace))
 	if excluded, _ := route.ParsePatterns(route.SplitList(source.Annotations[route.To])); excluded.Excludes(to) {
 		return no(ref, to, fmt.Sprintf("it is excluded by %s", annotationsOf(source, route.ViaAnnotation, route.To)), push)
+	}
+	if a, off := e.dialectOff(ctx, source, namespace); off {
+		return a
 	}
 	if source.OfferTo(route.ViaAnnotation, namespace) != nil {
 		return no(ref, to, "it may pull the source, but no object there asks to be filled with "+route.From, e.pullCommand(ref, to))
@@ -199,6 +220,8 @@ func (e *explainer) remedy(ctx context.Context, f *Finding, source *route.Object
 		return "kubectl create namespace " + f.Destination.Namespace
 	case f.State == route.Failed || f.State == route.Pending:
 		return ""
+	case f.State == route.Refused && strings.HasPrefix(f.Reason, noGrant):
+		return grantCommand(f.Subject.Ref, f.Source)
 	case f.State == route.Orphaned:
 		return plan.RemovalCommand(f.Destination)
 	case f.State == route.Conflict:

@@ -71,7 +71,9 @@ func TestPlanOfManifestsIsThePlanAfterKubectlAppliesThem(t *testing.T) {
 	s := admin(c)
 	admin(c).reading(appliedBefore).sh(applyInInfra)
 	c.Annotate("infra/db", "keyferry.dev/allow", "team-a")
-	c.StartController(testkit.Setup{}).Stop()
+	k := c.StartController(testkit.Setup{})
+	awaitPublished(c, "keyferry-system", "")
+	k.Stop()
 	s.reading(appliedBefore).run("plan", trusted, "-n", "infra", "-f", "-").exits(0).says("Plan: 4 unchanged.")
 
 	dir := t.TempDir()
