@@ -2,7 +2,7 @@ TOOLS := $(CURDIR)/bin/tools
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-v2.15.0
 CONTROLLER_GEN := $(TOOLS)/controller-gen-v0.23.0
 
-.PHONY: help build controlplane demo playground test interop soak fuzz bench lint generate verify
+.PHONY: help build controlplane demo playground test interop soak fuzz bench lint generate verify tools
 
 help: ## List these targets
 	@grep -hE '^[a-z]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 14
@@ -22,7 +22,7 @@ playground: ## Leave the same running, and print a KUBECONFIG for kubectl
 
 # The tests mostly wait on their API servers, so more packages than cores run at once.
 test: controlplane build ## Run all tests, with the race detector
-	go test -race -p 4 -timeout 25m ./...
+	go test -race -p 6 -timeout 25m ./...
 
 interop: controlplane build ## Test against real nginx, docker-registry and Helm
 	go test -tags interop -count 1 -timeout 20m ./test/interop
@@ -55,6 +55,8 @@ verify: ## Check that generated files and go.mod are current
 	cd tools/etcd && go mod tidy -diff
 	@before=$$(mktemp -d) && tar -c $(GENERATED) | tar -x -C $$before && $(MAKE) generate && \
 		for dir in $(GENERATED); do diff -ru $$before/$$dir $$dir || { echo 'Generated files were stale: commit what make generate wrote.'; exit 1; }; done; rm -r $$before
+
+tools: $(GOLANGCI_LINT) $(CONTROLLER_GEN)
 
 # Each tool is named after its version, so that a new version is built anew.
 install-tool = GOBIN=$(TOOLS) go install $(1) && mv $(TOOLS)/$(notdir $(firstword $(subst @, ,$(1)))) $@

@@ -116,10 +116,23 @@ func BenchmarkSettled(b *testing.B) {
 	small := f.namespaceEventCost(k)
 	f.until("", 9000, f.Secret("infra/shared").Data, func() error { f.grow(10000); return nil })
 	large := f.namespaceEventCost(k)
-	show("CPU for a namespace event, beside 1,000 copies", small, "ms")
-	show("CPU for a namespace event, beside 10,000 copies", large, "ms")
+	atMost(b, fmt.Sprintf("CPU for a namespace event: %.2f ms with 10,000 copies, %.2f ms with 1,000", large, small), large/small, 1.5, "x")
 	f.Must(k.Stop())
 
+	f.restart(b, "10,000 copies in 10,000 namespaces")
+
+	k = startController(f.Cluster, launch{recorded: true, flags: []string{"--leader-elect"}})
+	k.awaitIdle()
+	// An absent CRD is looked for a few times after the start. The minute is the measurement.
+	time.Sleep(20 * time.Second)
+	k.proxy.Forget()
+	time.Sleep(time.Minute)
+	others := k.proxy.Requests(func(r testkit.Request) bool { return !r.IsWatch() && !strings.Contains(r.Path, "/leases") })
+	atMost(b, "requests in an idle minute, but for watches and leases", float64(len(others)), 0, "")
+}
+
+// restart times a start on a cluster where nothing is left to do.
+func (f *fleet) restart(b *testing.B, layout string) {
 	bare := f.newBareWriter(roundTrip)
 	var starts, lists []time.Duration
 	writes := func() float64 {
@@ -132,41 +145,36 @@ func BenchmarkSettled(b *testing.B) {
 		f.Must(err)
 		lists = append(lists, time.Since(started))
 
-		k = startController(f.Cluster, launch{})
+		k := startController(f.Cluster, launch{})
 		k.awaitReady()
 		starts = append(starts, time.Since(k.started))
 		k.awaitIdle()
 		peak = max(peak, k.peakRSS())
 		f.Must(k.Stop())
 	}
-	compare(b, "ready after a restart with 10,000 copies", starts, lists, 2)
+	compare(b, "ready after a restart, "+layout, starts, lists, 2)
 	atMost(b, "  writes", writes()-before, 0, "")
 	atMost(b, "  peak RSS", peak, 120, "MiB")
-
-	k = startController(f.Cluster, launch{recorded: true, flags: []string{"--leader-elect"}})
-	k.awaitIdle()
-	// An absent CRD is looked for a few times after the start. The minute is the measurement.
-	time.Sleep(20 * time.Second)
-	k.proxy.Forget()
-	time.Sleep(time.Minute)
-	others := k.proxy.Requests(func(r testkit.Request) bool { return !r.IsWatch() && !strings.Contains(r.Path, "/leases") })
-	atMost(b, "requests in an idle minute, but for watches and leases", float64(len(others)), 0, "")
 }
 
 // namespaceEventCost returns the milliseconds of CPU that keyferry spends on a relabelled namespace that holds a copy.
 func (f *fleet) namespaceEventCost(k *controller) float64 {
-	const events = 1000
+	const events = 500
 	metric := func(name string, labels ...string) float64 {
 		_, text := testkit.HTTPGet("http://" + k.address + "/metrics")
 		return testkit.SumMetric(text, name, labels...)
 	}
 	seen := func() float64 { return metric("keyferry_watch_events_total", `kind="Namespace"`, `operation="update"`) }
-	k.awaitIdle()
-	cpu, before := metric("process_cpu_seconds_total"), seen()
-	for i := range events {
-		f.LabelNamespace(team(i), "round", fmt.Sprint(f.teams))
+	var costs []float64
+	for run := range *runs {
+		k.awaitIdle()
+		cpu, before := metric("process_cpu_seconds_total"), seen()
+		for i := range events {
+			f.LabelNamespace(team(i), "round", fmt.Sprint(f.teams+run))
+		}
+		f.Await("keyferry to see the events", func() bool { return seen() >= before+events })
+		k.awaitIdle()
+		costs = append(costs, (metric("process_cpu_seconds_total")-cpu)*1000/events)
 	}
-	f.Await("keyferry to see the events", func() bool { return seen() >= before+events })
-	k.awaitIdle()
-	return (metric("process_cpu_seconds_total") - cpu) * 1000 / events
+	return median(costs)
 }

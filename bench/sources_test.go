@@ -60,6 +60,8 @@ func BenchmarkManySources(b *testing.B) {
 	}
 	compare(b, "1,000 sources with 10 copies each, all rotating", ours, theirs, 1.3)
 	show("  peak RSS", k.peakRSS(), "MiB")
+	f.Must(k.Stop())
+	f.restart(b, "10,000 copies in 1,000 namespaces")
 }
 
 func BenchmarkNewNamespace(b *testing.B) {

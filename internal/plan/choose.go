@@ -73,7 +73,7 @@ func (p *Policy) Choose(d *Destination) Choice {
 			c.problem = choice.admit(c, obstacle)
 		}
 		// A target's own bad annotations are reported once, with those of sources.
-		if c.problem != nil && !(c.route.Fills && len(d.Existing.Problems) > 0) {
+		if c.problem != nil && (!c.route.Fills || len(d.Existing.Problems) == 0) {
 			choice.Others = append(choice.Others, Along(&c.route, d.Ref).Stopped(c.problem))
 		}
 	}

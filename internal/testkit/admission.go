@@ -1,6 +1,13 @@
 package testkit
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -53,4 +60,36 @@ spec:
 		schema, err := c.Client.FlowcontrolV1().FlowSchemas().Get(c.T.Context(), user.Name, metav1.GetOptions{})
 		return err == nil && len(schema.Status.Conditions) > 0 && schema.Status.Conditions[0].Status == "False"
 	})
+}
+
+// Webhook has admit judge each Secret that is written in a namespace, and waits until that holds.
+func (c *Cluster) Webhook(namespace string, admit func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse) {
+	c.T.Helper()
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) != nil {
+			return
+		}
+		// Refusing dry runs shows that it is being called.
+		review.Response = &admissionv1.AdmissionResponse{}
+		if !*review.Request.DryRun {
+			*review.Response = admit(review.Request)
+		}
+		review.Response.UID = review.Request.UID
+		_ = json.NewEncoder(w).Encode(review)
+	}))
+	c.T.Cleanup(server.Close)
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	c.Apply(`apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+  - name: test.example.com
+    clientConfig: {url: %[2]q, caBundle: %[3]s}
+    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}]
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 30`, namespace, server.URL, base64.StdEncoding.EncodeToString(authority))
+	c.Await("the webhook to be called", func() bool { return c.TrySecret(namespace) != nil })
 }

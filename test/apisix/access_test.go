@@ -53,7 +53,7 @@ func TestAnotherNamespacesSecretNeedsAGrant(t *testing.T) {
 }
 
 func TestTheAllowAnnotationGrantsToo(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		const allow, keys = "keyferry.dev/allow", "keyferry.dev/keys"
 		r := start(c)
 		r.CreateSecret("infra/tls", testkit.Map{allow: "a"}, r.cert(1))
@@ -79,7 +79,7 @@ func TestTheAllowAnnotationGrantsToo(t *testing.T) {
 }
 
 func TestCrossNamespaceAllowWaivesTheGrant(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		r := start(c, "crossNamespace: allow")
 		r.CreateSecret("infra/tls", nil, r.cert(1))
 		r.CreateSecret("infra/release", nil, r.cert(2), testkit.OfType("helm.sh/release.v1"))

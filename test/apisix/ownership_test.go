@@ -21,7 +21,7 @@ func (r *rig) onlyID() (id string) {
 }
 
 func TestAHostBelongsToOneNamespace(t *testing.T) {
-	testkit.InBothModes(t, func(t *testing.T, c *testkit.Cluster) {
+	testkit.InBothModes(t, func(_ *testing.T, c *testkit.Cluster) {
 		r := start(c)
 		r.CreateSecret("b/tls", nil, r.cert(2))
 		r.ask("b/older", "b/tls", "y.test")

@@ -198,7 +198,7 @@ func TestNoValueIsEverShown(t *testing.T) {
 func forms(value string) []string {
 	strong, weak := sha256.Sum256([]byte(value)), sha1.Sum([]byte(value))
 	return []string{
-		value, base64.RawStdEncoding.EncodeToString([]byte(value)), strings.Trim(fmt.Sprint([]byte(value)), "[]"),
+		value, base64.RawStdEncoding.EncodeToString([]byte(value)), strings.Trim(fmt.Sprintf("%d", []byte(value)), "[]"),
 		hex.EncodeToString(strong[:6]), base64.RawStdEncoding.EncodeToString(strong[:9]), hex.EncodeToString(weak[:6]),
 	}
 }

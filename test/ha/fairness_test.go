@@ -2,12 +2,7 @@ package ha
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -67,33 +62,12 @@ func TestHangingWebhookStarvesNoOtherNamespace(t *testing.T) {
 	var hanging atomic.Int64
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() { close(released) })
-	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if json.NewDecoder(r.Body).Decode(&review) != nil {
-			return
-		}
-		dryRun := *review.Request.DryRun
-		if !dryRun {
-			hanging.Add(1)
-			<-released
-		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: !dryRun}
-		_ = json.NewEncoder(w).Encode(review)
-	}))
-	defer webhook.Close()
 	defer release()
-	c.Apply(`apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: hang}
-webhooks:
-  - name: hang.example.com
-    clientConfig: {url: %q, caBundle: %s}
-    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: hung}}
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    timeoutSeconds: 30`, webhook.URL, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})))
-	c.Await("the webhook to be called", func() bool { return c.TrySecret("hung") != nil })
+	c.Webhook("hung", func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		hanging.Add(1)
+		<-released
+		return admissionv1.AdmissionResponse{Allowed: true}
+	})
 
 	for i := range sources {
 		c.CreateSecret(fmt.Sprint("infra/s-", i), kv{to: "hung, well"}, one)
@@ -106,6 +80,21 @@ webhooks:
 	}
 	release()
 	k.AwaitDeliveries("Synced", 2*sources)
+}
+
+func TestWebhookThatChangesTheDataIsNoticed(t *testing.T) {
+	c := testkit.New(t)
+	c.Namespaces("mutated")
+	c.Webhook("mutated", func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+		patch := []byte(`[{"op":"add","path":"/data/extra","value":"eA=="}]`)
+		return admissionv1.AdmissionResponse{Allowed: true, Patch: patch, PatchType: new(admissionv1.PatchTypeJSONPatch)}
+	})
+	c.CreateSecret("infra/db", kv{to: "mutated"}, one)
+	k := c.StartController(testkit.Setup{})
+	c.AwaitEvent("infra/db", "Conflict", "mutating webhook")
+	if writes := k.Proxy.Writes(); len(writes) > 40 {
+		t.Errorf("it wrote %d times", len(writes))
+	}
 }
 
 func TestRealFlowSchemaSlowsKeyferryAndNobodyElse(t *testing.T) {

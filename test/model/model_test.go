@@ -97,8 +97,9 @@ func (w world) fateOf(p place, s source) fate {
 	}
 	ns, items := w.namespaces[in], strings.Split(s.to, ",")
 	listed := slices.Contains(items, in) || (slices.Contains(items, "team-*") && strings.HasPrefix(in, "team-"))
+	matches := listed || (s.byLabel && ns.prod)
 	switch {
-	case slices.Contains(items, "!"+in) || !(listed || (s.byLabel && ns.prod)) || ns.accept == "!"+from:
+	case slices.Contains(items, "!"+in) || !matches || ns.accept == "!"+from:
 		return absent
 	case from == trusted || ns.accept == from:
 		return current

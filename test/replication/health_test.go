@@ -177,7 +177,7 @@ func TestOnlySourcesAndCopiesAreReadWhole(t *testing.T) {
 		c.CreateSecret("other/unrelated", nil, one)
 		k := pushing(c)
 		for _, r := range k.Proxy.Requests(func(r testkit.Request) bool {
-			return r.Method == "GET" && !r.MetadataOnly && strings.Contains(r.Path, "/secrets")
+			return r.Method == http.MethodGet && !r.MetadataOnly && strings.Contains(r.Path, "/secrets")
 		}) {
 			if !strings.HasSuffix(r.Path, "/infra/secrets/db") && r.Query.Get("labelSelector") != "keyferry.dev/role in (copy,target)" {
 				t.Errorf("read data with %v %v", r, r.Query)

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -72,7 +73,7 @@ func TestForgedMarkersGrantNothing(t *testing.T) {
 		original.Annotations["keyferry.dev/address"] = "other/db"
 		c.CreateSecret("other/db", original.Annotations, kv{"password": "guess"}, func(s *corev1.Secret) { s.Labels = original.Labels })
 		c.AwaitNoSecret("other/db")
-		if writes := k.Proxy.Requests(func(r testkit.Request) bool { return r.Method == "PUT" && strings.Contains(r.Path, "/other/") }); len(writes) > 0 {
+		if writes := k.Proxy.Requests(func(r testkit.Request) bool { return r.Method == http.MethodPut && strings.Contains(r.Path, "/other/") }); len(writes) > 0 {
 			t.Errorf("the forgery was filled: %v", writes)
 		}
 	})

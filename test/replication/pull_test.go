@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -102,7 +103,7 @@ func TestRefusedPullLearnsNothingAboutTheSource(t *testing.T) {
 			t.Errorf("the refusals differ: %v", messages)
 		}
 		if reads := k.Proxy.Requests(func(r testkit.Request) bool {
-			return strings.Contains(r.Path, "/tenant/secrets/") && r.Method == "GET" && !r.MetadataOnly
+			return strings.Contains(r.Path, "/tenant/secrets/") && r.Method == http.MethodGet && !r.MetadataOnly
 		}); len(reads) > 0 {
 			t.Errorf("refused sources were read: %v", reads)
 		}

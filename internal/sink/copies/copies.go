@@ -64,11 +64,14 @@ func (s *Sink) Ask(asker Asker, vias ...string) {
 func (s *Sink) objectChanged(change cluster.Change[*route.Object]) {
 	old, current := change.Old, change.New
 	s.noteKeeper(change)
-	if change.Has && current.IsDelivered() && (!change.Had || !sameRequest(old, current)) {
+	if change.Had && change.Has && sameRequest(old, current) {
+		return
+	}
+	if change.Has && current.IsDelivered() {
 		s.Add(current.Ref)
 	}
 	asks := func(o *route.Object) bool { return o != nil && len(o.Pushes)+len(o.Problems)+len(o.Notes) > 0 }
-	if (asks(old) || asks(current)) && !(change.Had && change.Has && sameRequest(old, current)) {
+	if asks(old) || asks(current) {
 		s.sources.Add(cmp.Or(current, old).Ref)
 	}
 }
