@@ -4,7 +4,9 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -81,9 +83,9 @@ func BenchmarkPeers(b *testing.B) {
 	ours, ourPeak := measure(f.idleController(launch{}).Process, testkit.Map{"keyferry.dev/to-selector": "team"})
 	show("keyferry: rotation in 200 namespaces", millis(ours), "ms")
 	show("keyferry: peak RSS beside 5,000 unrelated Secrets", ourPeak, "MiB")
-	for name, path := range peerPaths {
+	for _, name := range slices.Sorted(maps.Keys(peerPaths)) {
 		kubeconfig := f.KubeconfigFor(distant(f.Cluster, f.Config, roundTrip))
-		process, err := controlplane.StartProcess(io.Discard, path, peers[name].args(kubeconfig, testkit.FreeAddress(b), b.TempDir())...)
+		process, err := controlplane.StartProcess(io.Discard, peerPaths[name], peers[name].args(kubeconfig, testkit.FreeAddress(b), b.TempDir())...)
 		f.Must(err)
 		b.Cleanup(process.Kill)
 		theirs, theirPeak := measure(process, peers[name].annotations)

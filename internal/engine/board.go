@@ -86,6 +86,10 @@ func (b *board) touchLocked(d plan.Delivery, sign int) *subject {
 		s = &subject{items: map[*item]struct{}{}, stuck: map[*item]struct{}{}}
 		b.subjects[key] = s
 	}
+	// Until it is announced, a change is work still to come: a status may follow from it.
+	if len(b.changed) == 0 {
+		b.engine.metrics.busy.Inc()
+	}
 	b.changed[key] = s
 	return s
 }
@@ -154,7 +158,7 @@ func (b *board) announce(settled bool) {
 	if settled && !b.settled {
 		b.settled = true
 		topics = append(topics, b.settledTopic())
-		b.engine.metrics.settled.Set(1)
+		defer b.engine.metrics.settled.Set(1)
 	}
 	if b.failuresChanged {
 		b.failuresChanged = false
@@ -163,6 +167,9 @@ func (b *board) announce(settled bool) {
 	for key, s := range b.changed {
 		topics = append(topics, b.topic(key))
 		b.unreported[key] = s
+	}
+	if len(b.changed) > 0 {
+		defer b.engine.metrics.busy.Dec()
 	}
 	clear(b.changed)
 	b.mu.Unlock()
