@@ -78,7 +78,7 @@ func runFiles(cmd *cobra.Command, kube *kubeFlags, flags *filesFlags) error {
 	if flags.once {
 		return filesync.Once(cmd.Context(), client, options)
 	}
-	stop, err := serveFiles(flags.healthAddress, flags.metricsAddress, options.Health, report.metrics)
+	stop, err := serveFiles(flags, options.Health, report.metrics)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"keyferry.dev/keyferry/filesync"
+	"keyferry.dev/keyferry/internal/probes"
 )
 
 type filesFlags struct {
@@ -132,7 +133,7 @@ func (f *filesFlags) checkCombination(set *pflag.FlagSet) error {
 		return usagef("--resync does nothing with --once: leave out one of them")
 	}
 	for flag, address := range map[string]string{"--health-probe-bind-address": f.healthAddress, "--metrics-bind-address": f.metricsAddress} {
-		if !filesServes(address) {
+		if probes.Off(address) {
 			continue
 		}
 		if f.once {

@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"fmt"
-	"net"
-	"net/http"
-	"time"
+	"context"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"keyferry.dev/keyferry/filesync"
+	"keyferry.dev/keyferry/internal/probes"
 )
 
 type filesMetrics struct {
@@ -48,43 +45,14 @@ func newFilesMetrics(health *filesync.Health) *filesMetrics {
 	return m
 }
 
-func filesServes(address string) bool { return address != "" && address != "0" }
-
-// serveFiles serves the probes and the metrics, which may share an address.
-func serveFiles(healthAddress, metricsAddress string, health *filesync.Health, metrics *filesMetrics) (stop func(), err error) {
-	muxes := map[string]*http.ServeMux{healthAddress: http.NewServeMux(), metricsAddress: http.NewServeMux()}
-	muxes[healthAddress].Handle("/readyz", filesProbe(health.Ready))
-	muxes[healthAddress].Handle("/healthz", filesProbe(health.Alive))
-	muxes[metricsAddress].Handle("/metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{DisableCompression: true}))
-
-	var servers []*http.Server
-	stop = func() {
-		for _, server := range servers {
-			_ = server.Close()
-		}
-	}
-	for address, mux := range muxes {
-		if !filesServes(address) {
-			continue
-		}
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			stop()
-			return nil, usagef("can't serve on %s, so choose another address: %w", address, err)
-		}
-		server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-		servers = append(servers, server)
-		go func() { _ = server.Serve(listener) }()
+func serveFiles(flags *filesFlags, health *filesync.Health, metrics *filesMetrics) (stop func(), err error) {
+	stop, err = probes.Serve(probes.Endpoints{
+		ProbeAddress: flags.healthAddress, MetricsAddress: flags.metricsAddress, Metrics: metrics.registry,
+		Ready: func(context.Context) error { return health.Ready() },
+		Alive: func(context.Context) error { return health.Alive() },
+	})
+	if err != nil {
+		return nil, usageError{err}
 	}
 	return stop, nil
-}
-
-func filesProbe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"keyferry.dev/keyferry/internal/probes"
 )
 
 // Options say how the controller runs, as opposed to what it decides.
@@ -52,11 +54,9 @@ func (o *Options) Validate() error {
 		return errors.New("--kube-api-qps can't be negative; use 0 for no cap")
 	}
 	for flag, address := range map[string]string{"metrics-bind-address": o.MetricsAddress, "health-probe-bind-address": o.ProbeAddress} {
-		if _, _, err := net.SplitHostPort(address); err != nil && !disabled(address) {
+		if _, _, err := net.SplitHostPort(address); err != nil && !probes.Off(address) {
 			return fmt.Errorf("--%s: %q is not host:port; write it like :8080, or 0 to disable it", flag, address)
 		}
 	}
 	return nil
 }
-
-func disabled(address string) bool { return address == "0" || address == "" }

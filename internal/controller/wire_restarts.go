@@ -3,8 +3,8 @@ package controller
 import "keyferry.dev/keyferry/internal/sink/restarts"
 
 func wireRestarts(parts *Parts) error {
-	if !parts.Settings.RestartWorkloads {
-		return nil
+	if parts.Settings.RestartWorkloads {
+		restarts.Register(parts.Env, restarts.Reloader(parts.Settings.Speaks(restarts.ViaReloader)))
 	}
-	return restarts.Register(parts.Env, restarts.Reloader(parts.Settings.Speaks(restarts.ViaReloader)))
+	return nil
 }

@@ -24,7 +24,7 @@ var coreKinds = []string{object.Secret, object.ConfigMap, "Namespace"}
 func check(o *unstructured.Unstructured) error {
 	kind := o.GetKind()
 	if kind == "" || o.GroupVersionKind().Version == "" {
-		return errors.New("it lacks an apiVersion or a kind; add both")
+		return errors.New("it lacks an apiVersion or a kind; add both, or if it is keyferry's config, give it to --config instead")
 	}
 	if o.GetName() == "" {
 		return fmt.Errorf("%s has no metadata.name; add one, in quotes if it is a number", kind)

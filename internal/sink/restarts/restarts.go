@@ -27,7 +27,7 @@ type roller struct {
 }
 
 // Register serves keyferry's own annotation, and the dialects.
-func Register(env *sink.Env, dialects ...Dialect) error {
+func Register(env *sink.Env, dialects ...Dialect) {
 	s := &roller{env: env, tables: map[string]*cluster.Table[*workload]{}, pacer: pacer{waiting: map[object.Ref]*waiter{}}}
 	s.queue = env.Register(sink.Sink{Name: "restarts", Decide: s.decide})
 	watch(s, dialects, "Deployment", func(api *appsv1.Deployment) manifest {
@@ -41,7 +41,6 @@ func Register(env *sink.Env, dialects ...Dialect) error {
 	})
 	env.Objects.OnChange(s.objectChanged)
 	env.Go(s.giveTurns)
-	return nil
 }
 
 func watch[W any](s *roller, dialects []Dialect, kind string, view func(*W) manifest) {
