@@ -1,12 +1,15 @@
 package bench
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"keyferry.dev/keyferry/internal/controlplane"
 	"keyferry.dev/keyferry/internal/testkit"
@@ -67,12 +70,13 @@ func startController(c *testkit.Cluster, l launch) *controller {
 	return k
 }
 
+// awaitReady asks often, because the wait is measured.
 func (k *controller) awaitReady() {
 	k.cluster.T.Helper()
-	k.cluster.Await("/readyz", func() bool {
+	k.cluster.Must(wait.PollUntilContextTimeout(k.cluster.T.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		status, _ := testkit.HTTPGet("http://" + k.address + "/readyz")
-		return status == http.StatusOK
-	})
+		return status == http.StatusOK, nil
+	}))
 }
 
 func (k *controller) awaitIdle() {
@@ -82,6 +86,11 @@ func (k *controller) awaitIdle() {
 		sweeping := strings.Contains(text, "keyferry_sweep_last") && testkit.SumMetric(text, "keyferry_sweep_last_success_timestamp_seconds") == 0
 		return !sweeping && testkit.SumMetric(text, "keyferry_first_pass_done") == 1 && testkit.SumMetric(text, "keyferry_work_outstanding") == 0
 	})
+}
+
+func (k *controller) metric(name string, labels ...string) float64 {
+	_, text := testkit.HTTPGet("http://" + k.address + "/metrics")
+	return testkit.SumMetric(text, name, labels...)
 }
 
 func (k *controller) peakRSS() float64 {

@@ -160,21 +160,19 @@ func (f *fleet) restart(b *testing.B, layout string) {
 // namespaceEventCost returns the milliseconds of CPU that keyferry spends on a relabelled namespace that holds a copy.
 func (f *fleet) namespaceEventCost(k *controller) float64 {
 	const events = 500
-	metric := func(name string, labels ...string) float64 {
-		_, text := testkit.HTTPGet("http://" + k.address + "/metrics")
-		return testkit.SumMetric(text, name, labels...)
+	seen := func() float64 {
+		return k.metric("keyferry_watch_events_total", `kind="Namespace"`, `operation="update"`)
 	}
-	seen := func() float64 { return metric("keyferry_watch_events_total", `kind="Namespace"`, `operation="update"`) }
 	var costs []float64
 	for run := range *runs {
 		k.awaitIdle()
-		cpu, before := metric("process_cpu_seconds_total"), seen()
+		cpu, before := k.metric("process_cpu_seconds_total"), seen()
 		for i := range events {
 			f.LabelNamespace(team(i), "round", fmt.Sprint(f.teams+run))
 		}
 		f.Await("keyferry to see the events", func() bool { return seen() >= before+events })
 		k.awaitIdle()
-		costs = append(costs, (metric("process_cpu_seconds_total")-cpu)*1000/events)
+		costs = append(costs, (k.metric("process_cpu_seconds_total")-cpu)*1000/events)
 	}
 	return median(costs)
 }

@@ -59,10 +59,10 @@ func distant(c *testkit.Cluster, config *rest.Config, delay time.Duration) *rest
 	return link.Route(config)
 }
 
-// bareClient speaks protobuf and has no rate limit.
+// bareClient speaks protobuf, and has neither a rate limit nor compression.
 func bareClient(config *rest.Config) kubernetes.Interface {
 	config = rest.CopyConfig(config)
-	config.QPS = -1
+	config.QPS, config.DisableCompression = -1, true
 	config.ContentType = runtime.ContentTypeProtobuf
 	return kubernetes.NewForConfigOrDie(config)
 }

@@ -130,6 +130,13 @@ func (f *fleet) until(namespace string, count int, data map[string][]byte, cause
 	return took
 }
 
+// collectGarbage has the API server do so now. One of its cycles takes as long as hundreds
+// of writes, and would otherwise fall into some runs and not into others.
+func (f *fleet) collectGarbage() {
+	_, err := f.Client.CoreV1().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(f.T.Context())
+	f.Must(err)
+}
+
 // requests returns the API server's own count of the requests so far, watches aside, for the kinds that keyferry reads and writes.
 func (f *fleet) requests(labels ...string) (count float64) {
 	text, err := f.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(f.T.Context())
@@ -159,7 +166,6 @@ func (f *fleet) newBareWriter(delay time.Duration) *bareWriter {
 	// A ServiceAccount like keyferry's: the administrator skips authorization and fairness.
 	user, err := f.Plane.NewController(f.T.Context())
 	f.Must(err)
-	user.Config.DisableCompression = true
 	return &bareWriter{fleet: f, client: bareClient(distant(f.Cluster, user.Config, delay)), goroutines: 32}
 }
 
@@ -188,6 +194,7 @@ func (w *bareWriter) writeCopy(v verb, namespace, name string, data map[string][
 // fanOut times one source's way to every team.
 func (w *bareWriter) fanOut(v verb) time.Duration {
 	data := w.payloadFor(v)
+	w.collectGarbage()
 	return w.until("", w.teams, data, func() error {
 		err := w.writeSource(v, "shared", nil, data)
 		if err == nil && v != remove {
@@ -226,6 +233,7 @@ var toTeams = testkit.Map{"keyferry.dev/to": "team-*"}
 // fanOut times a controller at the bare writer's work.
 func (f *fleet) fanOut(v verb, annotations testkit.Map) time.Duration {
 	data := f.payloadFor(v)
+	f.collectGarbage()
 	return f.until("", f.teams, data, func() error { return f.writeSource(v, "shared", annotations, data) })
 }
 

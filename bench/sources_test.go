@@ -2,7 +2,7 @@ package bench
 
 import (
 	"fmt"
-	"sync"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,6 +35,7 @@ func BenchmarkManySources(b *testing.B) {
 	bare.tune()
 	bareRound := func(v verb) time.Duration {
 		data := f.nextPayload()
+		f.collectGarbage()
 		return f.until("", all, data, func() error {
 			if err := f.writeSources(v, data); err != nil {
 				return err
@@ -55,6 +56,7 @@ func BenchmarkManySources(b *testing.B) {
 	k := f.idleController(launch{})
 	for range *runs {
 		data := f.nextPayload()
+		f.collectGarbage()
 		ours = append(ours, f.until("", all, data, func() error { return f.writeSources(rotate, data) }))
 		k.awaitIdle()
 	}
@@ -87,7 +89,7 @@ func BenchmarkNewNamespace(b *testing.B) {
 	}
 	// These are short, so each run takes several.
 	samples := 5 * *runs
-	var ours, theirs, busy []time.Duration
+	var ours, theirs []time.Duration
 	for range samples {
 		theirs = append(theirs, arrive(func(namespace string) error {
 			return inParallel(copiesEach, copiesEach, func(i int) error { return bare.writeCopy(create, namespace, fmt.Sprint("bare-", i), data) })
@@ -101,24 +103,24 @@ func BenchmarkNewNamespace(b *testing.B) {
 	compare(b, "a new namespace gets its 10 of 1,000 sources", ours, theirs, 2)
 
 	f.fanOut(create, toTeams)
-	k.awaitIdle()
-	var rotating sync.WaitGroup
-	var ended time.Time
-	rotated := f.nextPayload()
-	rotating.Go(func() {
-		f.until("", f.teams, rotated, func() error { return f.writeSource(rotate, "shared", toTeams, rotated) })
-		ended = time.Now()
-	})
-	f.Await("the rotation to be under way", func() bool {
-		_, text := testkit.HTTPGet("http://" + k.address + "/metrics")
-		return testkit.SumMetric(text, "keyferry_writes_total", `sink="copies"`, `action="update"`) > 100
-	})
-	for range samples {
-		busy = append(busy, arrive(nil))
+	// The first to come meets the window at its widest. It narrows that for those who follow.
+	var first, later []time.Duration
+	for range *runs {
+		f.Must(k.Stop())
+		k = f.idleController(launch{})
+		f.collectGarbage()
+		f.Must(f.writeSource(rotate, "shared", toTeams, f.nextPayload()))
+		written := func() float64 { return k.metric("keyferry_writes_total", `sink="copies"`) }
+		f.Await("the rotation to be under way", func() bool { return written() > 500 })
+		first = append(first, arrive(nil))
+		for range 5 {
+			later = append(later, arrive(nil))
+		}
+		if written() >= float64(f.teams) {
+			b.Fatal("the rotation ended before the measurement did")
+		}
+		k.awaitIdle()
 	}
-	measured := time.Now()
-	if rotating.Wait(); ended.Before(measured) {
-		b.Fatal("the rotation ended before the measurement did")
-	}
-	compare(b, "the same during a 10,000-copy rotation", busy, theirs, 5)
+	compare(b, "the same during a 10,000-copy rotation", slices.Concat(first, later), theirs, 5)
+	show(fmt.Sprintf("  the first to come in each rotation: %.0f ms", millis(median(first))), float64(median(first))/float64(median(theirs)), "x")
 }

@@ -76,7 +76,7 @@ func New(config *rest.Config, options Options) (*Cluster, error) {
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	if c.metadata, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
+	if c.metadata, err = metadata.NewForConfig(withSmallBuffer(config)); err != nil {
 		return nil, err
 	}
 	if c.Core, err = c.REST(schema.GroupVersion{Version: "v1"}); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,8 +52,10 @@ type feed struct {
 }
 
 const (
-	pageSize      = 500
-	largePageSize = 32
+	pageSize = 500
+	// Where objects can be large, a page aims at these bounds.
+	largePageSize  = 32
+	largePageBytes = 512 << 10
 	// A snapshot is short-lived, so it trades memory for fewer round trips.
 	bigPageSize = 2500
 	// requestTimeout bounds any single request. It is longer than the 30 s that the server gives an admission webhook.
@@ -79,13 +82,21 @@ func (f *feed) typed(namespace string, options *metav1.ListOptions) (*rest.Reque
 	return client.Get().NamespaceIfScoped(namespace, namespace != "").Resource(f.resource.Resource).VersionedParams(options, scheme.ParameterCodec), nil
 }
 
-func (f *feed) listPage(ctx context.Context, continueToken string) (runtime.Object, error) {
-	options := metav1.ListOptions{Limit: pageSize, Continue: continueToken}
-	if f.cluster.snapshot || f.tiny {
-		options.Limit = bigPageSize
-	} else if f.large {
-		options.Limit = largePageSize
+// pageLimit returns how many objects to ask for after a page, which is nil at first.
+func (f *feed) pageLimit(last runtime.Object) int64 {
+	switch sized, ok := last.(interface{ Size() int }); {
+	case f.cluster.snapshot || f.tiny:
+		return bigPageSize
+	case !f.large:
+		return pageSize
+	case !ok:
+		return largePageSize / 4
+	default:
+		return int64(min(max(largePageBytes*meta.LenList(last)/max(sized.Size(), 1), 2), largePageSize))
 	}
+}
+
+func (f *feed) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	namespace := f.narrow(&options)

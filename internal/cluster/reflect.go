@@ -68,11 +68,11 @@ func (x *reflection[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime
 	// One page is cut down while the next is on its way.
 	var cutting errgroup.Group
 	cutting.SetLimit(1)
-	for token := ""; ; {
-		page, err := x.feed.listPage(ctx, token)
+	for next := (metav1.ListOptions{Limit: x.feed.pageLimit(nil)}); ; {
+		page, err := x.feed.listPage(ctx, next)
 		if err == nil {
 			position := page.(metav1.ListInterface)
-			token, all.ResourceVersion = position.GetContinue(), position.GetResourceVersion()
+			next.Limit, next.Continue, all.ResourceVersion = x.feed.pageLimit(page), position.GetContinue(), position.GetResourceVersion()
 			cutting.Go(func() error {
 				return meta.EachListItem(page, func(api runtime.Object) error {
 					item, err := x.projected(api)
@@ -81,7 +81,7 @@ func (x *reflection[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime
 				})
 			})
 		}
-		if err == nil && token != "" {
+		if err == nil && next.Continue != "" {
 			continue
 		}
 		if err = cmp.Or(err, cutting.Wait()); err != nil {

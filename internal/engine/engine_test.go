@@ -157,6 +157,27 @@ func TestSmallChangeGoesAheadOfBulk(t *testing.T) {
 	})
 }
 
+func TestBulkWidensTheWindowAndGivesWayToASmallChange(t *testing.T) {
+	const roundTrip = 10 * time.Millisecond
+	slow := func(context.Context, object.Ref) error { time.Sleep(roundTrip); return nil }
+	withRig(t, sink.Step{}, slow, func(t *testing.T, r *rig) {
+		inFlightAfter := func(wait time.Duration) int {
+			before := len(r.after(wait))
+			return len(r.after(roundTrip)) - before
+		}
+		r.Add(manyKeys(20000, "")...)
+		wide := inFlightAfter(105 * time.Millisecond)
+		r.Add(key)
+		if !slices.ContainsFunc(r.after(0), func(a act) bool { return a.key == key }) {
+			t.Error("the small change waited for room")
+		}
+		narrow := inFlightAfter(100 * time.Millisecond)
+		if again := inFlightAfter(giveWayFor); wide < maxWidening || narrow > wide/4 || again != wide {
+			t.Errorf("in flight: %d in bulk, %d after a small change, and %d later", wide, narrow, again)
+		}
+	})
+}
+
 func TestHangingNamespaceHoldsUpNoOther(t *testing.T) {
 	hang := func(ctx context.Context, key object.Ref) error {
 		if key.Namespace == "hung" {

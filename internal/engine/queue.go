@@ -43,8 +43,8 @@ type item struct {
 
 	// The queue's lock guards these.
 	// due is set if the key waits for a worker, as opposed to a timer or a change.
-	due, working, decided, withdrawing bool
-	changedAt, actedAt                 time.Time
+	due, urgent, working, decided, withdrawing bool
+	changedAt, actedAt                         time.Time
 
 	// These belong to whoever works on the key.
 	withdrawnAt time.Time
@@ -78,6 +78,7 @@ func (q *queue) AddAfter(delay time.Duration, key object.Ref) {
 func (q *queue) wake(key object.Ref, together int) {
 	now, priority := time.Now(), bulk
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	it := q.itemLocked(key)
 	if together <= smallChange && !it.working && now.Sub(it.actedAt) > hotFor && q.engine.running.Load() {
 		priority = urgent
@@ -86,8 +87,11 @@ func (q *queue) wake(key object.Ref, together int) {
 		it.changedAt = now
 	}
 	q.markDueLocked(it)
-	q.mu.Unlock()
 	q.waiting.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, key)
+	if priority == urgent && !it.urgent {
+		it.urgent = true
+		q.window.countUrgent(1)
+	}
 }
 
 func (q *queue) markDueLocked(it *item) {
@@ -123,10 +127,11 @@ func (q *queue) run(ctx context.Context) {
 			return
 		}
 		leave := q.window.enter()
+		it, changedAt := q.begin(key)
 		job := func() {
 			defer leave()
 			defer q.waiting.Done(key)
-			q.work(ctx, key)
+			q.work(ctx, key, it, changedAt)
 		}
 		select {
 		case jobs <- job:
@@ -147,7 +152,10 @@ func (q *queue) begin(key object.Ref) (it *item, changedAt time.Time) {
 	it = q.itemLocked(key)
 	q.markDueLocked(it)
 	changedAt, it.changedAt = it.changedAt, time.Time{}
-	it.due, it.working = false, true
+	if it.urgent {
+		q.window.countUrgent(-1)
+	}
+	it.due, it.urgent, it.working = false, false, true
 	q.depth.Dec()
 	return it, changedAt
 }

@@ -9,11 +9,14 @@ import (
 )
 
 const (
-	// The window must cover the round trip to keep the API server busy. Beyond that it only
-	// lengthens the server's queue, in which urgent work and other clients would wait too.
-	baseWindow   = 20
+	// The window must cover the round trip to keep the API server busy.
+	baseWindow   = 12
 	perRoundTrip = 700 * time.Microsecond
 	maxWindow    = 256
+	// Beyond that it lets the server batch its work, but also lengthens the queue in which urgent work waits.
+	// So each action that succeeds widens it, by up to this much, and urgent work takes that back for a while.
+	maxWidening = 100
+	giveWayFor  = 5 * time.Second
 	// Work that takes this long is stuck rather than in flight, and gives up its place in the window.
 	stuckAfter = 2 * time.Second
 	// maxWorkers bounds all work, stuck or not.
@@ -32,8 +35,12 @@ type window struct {
 
 	mu              sync.Mutex
 	inFlight, stuck int
-	quickest        time.Duration
-	measuredAt      time.Time
+	// urgent counts the urgent keys that wait.
+	urgent     int
+	urgentAt   time.Time
+	widening   int
+	quickest   time.Duration
+	measuredAt time.Time
 	// ceiling halves when the server sheds load, and then creeps back.
 	ceiling     float64
 	pausedUntil time.Time
@@ -47,7 +54,12 @@ func (w *window) sizeLocked() int {
 	if w.fixed > 0 {
 		return min(w.fixed, int(w.ceiling))
 	}
-	return min(baseWindow+int(w.quickest/perRoundTrip), int(w.ceiling))
+	widening := w.widening
+	// Urgent work doesn't wait for bulk work to make room.
+	if w.urgent > 0 {
+		widening = maxWidening + smallChange
+	}
+	return min(baseWindow+int(w.quickest/perRoundTrip)+widening, int(w.ceiling))
 }
 
 // awaitRoom returns false if ctx ends first.
@@ -92,6 +104,18 @@ func (w *window) adjust(inFlight, stuck int) {
 	w.inFlight += inFlight
 	w.stuck += stuck
 	w.mu.Unlock()
+	w.lookAgain()
+}
+
+func (w *window) countUrgent(delta int) {
+	w.mu.Lock()
+	w.urgent += delta
+	w.urgentAt, w.widening = time.Now(), 0
+	w.mu.Unlock()
+	w.lookAgain()
+}
+
+func (w *window) lookAgain() {
 	select {
 	case w.freed <- struct{}{}:
 	default:
@@ -104,6 +128,9 @@ func (w *window) succeeded(took time.Duration) {
 	if took < w.quickest || time.Since(w.measuredAt) > remeasureEvery {
 		w.quickest, w.measuredAt = took, time.Now()
 	}
+	if time.Since(w.urgentAt) > giveWayFor {
+		w.widening = min(w.widening+1, maxWidening)
+	}
 	w.ceiling = min(w.ceiling+0.25/w.ceiling, maxWindow)
 }
 
@@ -112,7 +139,7 @@ func (w *window) throttled(pause time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if now := time.Now(); now.After(w.pausedUntil) {
-		w.ceiling = max(float64(w.sizeLocked())/2, 1)
+		w.ceiling = max(float64(min(w.sizeLocked(), w.inFlight))/2, 1)
 		w.pausedUntil = now.Add(pause)
 	}
 }

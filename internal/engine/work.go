@@ -27,8 +27,7 @@ const (
 	quietRetries = 6
 )
 
-func (q *queue) work(ctx context.Context, key object.Ref) {
-	it, changedAt := q.begin(key)
+func (q *queue) work(ctx context.Context, key object.Ref, it *item, changedAt time.Time) {
 	o := outcome{}
 	// One tenant's odd object must not take every other delivery down with it.
 	defer func() {
