@@ -1,8 +1,8 @@
 TOOLS := $(CURDIR)/bin/tools
-GOLANGCI_LINT := $(TOOLS)/golangci-lint-v2.15.0
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-v2.12.2
 CONTROLLER_GEN := $(TOOLS)/controller-gen-v0.23.0
 
-.PHONY: help build controlplane demo playground test interop soak fuzz bench lint generate verify tools
+.PHONY: help build controlplane demo playground test interop soak fuzz bench lint generate verify
 
 help: ## List these targets
 	@grep -hE '^[a-z]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | expand -t 14
@@ -20,9 +20,9 @@ demo: ## Start a local control plane, and show keyferry at work
 playground: ## Leave the same running, and print a KUBECONFIG for kubectl
 	@go build -o bin/demo ./demo && exec bin/demo playground
 
-# The tests mostly wait on their API servers, so more packages than cores run at once.
+# The tests mostly wait on their API servers, so more packages than cores run at once. Vetting is left to make lint.
 test: controlplane build ## Run all tests, with the race detector
-	go test -race -p 6 -timeout 25m ./...
+	go test -race -vet=off -p 6 -timeout 25m ./...
 
 interop: controlplane build ## Test against real nginx, docker-registry and Helm
 	go test -tags interop -count 1 -timeout 20m ./test/interop
@@ -56,13 +56,17 @@ verify: ## Check that generated files and go.mod are current
 	@before=$$(mktemp -d) && tar -c $(GENERATED) | tar -x -C $$before && $(MAKE) generate && \
 		for dir in $(GENERATED); do diff -ru $$before/$$dir $$dir || { echo 'Generated files were stale: commit what make generate wrote.'; exit 1; }; done; rm -r $$before
 
-tools: $(GOLANGCI_LINT) $(CONTROLLER_GEN)
-
 # Each tool is named after its version, so that a new version is built anew.
 install-tool = GOBIN=$(TOOLS) go install $(1) && mv $(TOOLS)/$(notdir $(firstword $(subst @, ,$(1)))) $@
 
+# Compiling the linter takes minutes, so conda-forge's build is preferred.
 $(GOLANGCI_LINT):
-	$(call install-tool,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0)
+ifeq ($(shell command -v micromamba),)
+	$(call install-tool,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
+else
+	micromamba create -q -y -p $(TOOLS)/conda --override-channels -c conda-forge --no-deps golangci-lint=2.12.2
+	cp $(TOOLS)/conda/bin/golangci-lint $@
+endif
 
 $(CONTROLLER_GEN):
 	$(call install-tool,sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0)
