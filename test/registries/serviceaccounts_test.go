@@ -58,6 +58,20 @@ func TestMatchingAccountsListTheCopy(t *testing.T) {
 	})
 }
 
+func TestAReplicationNamesAccountsToo(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, g *rig) {
+		g.ApplyFile("charts/keyferry/crds/keyferry.dev_replications.yaml")
+		g.createAccount("team-a/builder", "mine")
+		g.CreateSecret("infra/regcred", nil, testkit.Map{corev1.DockerConfigJsonKey: `{"auths":{}}`}, testkit.OfType(corev1.SecretTypeDockerConfigJson))
+		g.Apply(`{apiVersion: keyferry.dev/v1alpha1, kind: Replication, metadata: {namespace: infra, name: regcred},
+  spec: {source: {name: regcred}, to: [team-a], serviceAccounts: [build*]}}`)
+		g.k.Start()
+		g.awaitEntries("team-a/builder", "mine", "regcred")
+		g.Remove("keyferry.dev/v1alpha1", "Replication", "infra/regcred")
+		g.awaitEntries("team-a/builder", "mine")
+	})
+}
+
 func TestAWriterThatComesBetweenLosesNothing(t *testing.T) {
 	g := newRig(testkit.New(t))
 	g.createAccount("team-a/default", "first")
