@@ -19,15 +19,20 @@ type race struct {
 	// requests is the most that keyferry made for a copy.
 	requests map[verb]float64
 	peakRSS  float64
+	// These are the seconds of CPU that a whole lifecycle takes.
+	ownCPU, serverCPU, bareServerCPU []float64
 }
 
 func (f *fleet) race(bare *bareWriter, delay time.Duration) race {
 	r := race{ours: map[verb][]time.Duration{}, bare: map[verb][]time.Duration{}, requests: map[verb]float64{}}
 	for range *runs {
+		server := f.serverCPU()
 		for _, v := range lifecycle {
 			r.bare[v] = append(r.bare[v], bare.fanOut(v))
 		}
+		r.bareServerCPU = append(r.bareServerCPU, f.serverCPU()-server)
 		k := f.idleController(launch{delay: delay})
+		own, server := k.metric(cpuMetric), f.serverCPU()
 		for _, v := range lifecycle {
 			before := f.requests()
 			r.ours[v] = append(r.ours[v], f.fanOut(v, toTeams))
@@ -35,10 +40,17 @@ func (f *fleet) race(bare *bareWriter, delay time.Duration) race {
 			// The benchmark itself made two: the source's write, and a list to watch from.
 			r.requests[v] = max(r.requests[v], (f.requests()-before-2)/float64(f.teams))
 		}
+		r.ownCPU, r.serverCPU = append(r.ownCPU, k.metric(cpuMetric)-own), append(r.serverCPU, f.serverCPU()-server)
 		r.peakRSS = max(r.peakRSS, k.peakRSS())
 		f.Must(k.Stop())
 	}
 	return r
+}
+
+func (r race) showCPU() {
+	show("  CPU for all three: keyferry", median(r.ownCPU), "s")
+	show("    the API server under keyferry", median(r.serverCPU), "s")
+	show("    the API server under the bare writer", median(r.bareServerCPU), "s")
 }
 
 func BenchmarkFanOut(b *testing.B) {
@@ -57,6 +69,7 @@ func BenchmarkFanOut(b *testing.B) {
 		atMost(b, "  requests a copy", small.requests[v], 1.02, "")
 	}
 	show("  peak RSS", small.peakRSS, "MiB")
+	small.showCPU()
 	for _, delay := range []time.Duration{time.Millisecond, 100 * time.Millisecond} {
 		other := f.newBareWriter(delay)
 		other.tune()
@@ -70,6 +83,7 @@ func BenchmarkFanOut(b *testing.B) {
 		atMost(b, "  requests a copy", large.requests[v], 1.02, "")
 	}
 	atMost(b, "  peak RSS", large.peakRSS, 120, "MiB")
+	large.showCPU()
 	growth := func(of func(race) []time.Duration) float64 {
 		return float64(median(of(large))) / float64(median(of(small)))
 	}
@@ -166,13 +180,13 @@ func (f *fleet) namespaceEventCost(k *controller) float64 {
 	var costs []float64
 	for run := range *runs {
 		k.awaitIdle()
-		cpu, before := k.metric("process_cpu_seconds_total"), seen()
+		cpu, before := k.metric(cpuMetric), seen()
 		for i := range events {
 			f.LabelNamespace(team(i), "round", fmt.Sprint(f.teams+run))
 		}
 		f.Await("keyferry to see the events", func() bool { return seen() >= before+events })
 		k.awaitIdle()
-		costs = append(costs, (k.metric("process_cpu_seconds_total")-cpu)*1000/events)
+		costs = append(costs, (k.metric(cpuMetric)-cpu)*1000/events)
 	}
 	return median(costs)
 }

@@ -137,12 +137,20 @@ func (f *fleet) collectGarbage() {
 	f.Must(err)
 }
 
-// requests returns the API server's own count of the requests so far, watches aside, for the kinds that keyferry reads and writes.
-func (f *fleet) requests(labels ...string) (count float64) {
+const cpuMetric = "process_cpu_seconds_total"
+
+func (f *fleet) serverMetrics() string {
 	text, err := f.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(f.T.Context())
 	f.Must(err)
+	return string(text)
+}
+
+func (f *fleet) serverCPU() float64 { return testkit.SumMetric(f.serverMetrics(), cpuMetric) }
+
+// requests returns the API server's own count of the requests so far, watches aside, for the kinds that keyferry reads and writes.
+func (f *fleet) requests(labels ...string) (count float64) {
 	var relevant strings.Builder
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(f.serverMetrics()) {
 		if strings.HasPrefix(line, "apiserver_request_total{") && !strings.Contains(line, `verb="WATCH"`) {
 			relevant.WriteString(line)
 		}

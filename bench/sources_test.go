@@ -74,11 +74,14 @@ func BenchmarkNewNamespace(b *testing.B) {
 		return f.writeSource(create, sourceName(i), testkit.Map{"keyferry.dev/to-selector": fmt.Sprint("group=", i/copiesEach)}, data)
 	}))
 	arrivals := 0
+	// creation is how long the API server took to answer for the last namespace.
+	var creation time.Duration
 	arrive := func(then func(namespace string) error) time.Duration {
 		arrivals++
 		namespace := fmt.Sprint("new-", arrivals)
 		return f.until(namespace, copiesEach, data, func() error {
 			if then == nil {
+				defer func(started time.Time) { creation = time.Since(started) }(time.Now())
 				return f.createNamespace(namespace, testkit.Map{"group": "0"})
 			}
 			if err := f.createNamespace(namespace, nil); err != nil {
@@ -104,7 +107,7 @@ func BenchmarkNewNamespace(b *testing.B) {
 
 	f.fanOut(create, toTeams)
 	// The first to come meets the window at its widest. It narrows that for those who follow.
-	var first, later []time.Duration
+	var first, creations, later []time.Duration
 	for range *runs {
 		f.Must(k.Stop())
 		k = f.idleController(launch{})
@@ -113,6 +116,7 @@ func BenchmarkNewNamespace(b *testing.B) {
 		written := func() float64 { return k.metric("keyferry_writes_total", `sink="copies"`) }
 		f.Await("the rotation to be under way", func() bool { return written() > 500 })
 		first = append(first, arrive(nil))
+		creations = append(creations, creation)
 		for range 5 {
 			later = append(later, arrive(nil))
 		}
@@ -123,4 +127,5 @@ func BenchmarkNewNamespace(b *testing.B) {
 	}
 	compare(b, "the same during a 10,000-copy rotation", slices.Concat(first, later), theirs, 5)
 	show(fmt.Sprintf("  the first to come in each rotation: %.0f ms", millis(median(first))), float64(median(first))/float64(median(theirs)), "x")
+	show("    of which creating the namespace", millis(median(creations)), "ms")
 }

@@ -56,7 +56,8 @@ func TestSourceInConstantChangeStarvesNoOther(t *testing.T) {
 }
 
 func TestHangingWebhookStarvesNoOtherNamespace(t *testing.T) {
-	const sources = 80
+	// More than keyferry ever has in flight here.
+	const sources = 240
 	c := testkit.New(t)
 	c.Namespaces("hung", "well")
 	var hanging atomic.Int64

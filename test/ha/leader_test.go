@@ -87,6 +87,7 @@ func TestLeaderThatLosesItsLeaseStopsWriting(t *testing.T) {
 func TestPausedLeaderDoesNotWriteOnWaking(t *testing.T) {
 	c := testkit.New(t)
 	leader, standby := pair(c, testkit.Setup{Binary: true})
+	defer leader.Kill()
 	leader.Process.Signal(syscall.SIGSTOP)
 	c.Await("the standby to lead", func() bool { return standby.Metric("keyferry_leader") == 1 })
 	standby.Stop()
@@ -100,7 +101,6 @@ spec: {holderIdentity: another, leaseDurationSeconds: 3600}`)
 	if err := leader.Process.Wait(); err == nil || len(leader.Proxy.Writes()) > 0 {
 		t.Errorf("it ended with %v after writing %v", err, leader.Proxy.Writes())
 	}
-	leader.Kill()
 }
 
 func TestBulkRotationDoesNotDelayTheLease(t *testing.T) {
