@@ -44,7 +44,7 @@ func newControllerCommand(kube *kubeFlags) *cobra.Command {
 			return err
 		}
 		// Most of the heap is tables that never become garbage, so Go's default would reserve as much again for little gain.
-		setGCPercent(70)
+		setGCPercent(40)
 		return controller.Run(cmd.Context(), config, settings, options, log)
 	}
 	return cmd

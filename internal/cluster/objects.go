@@ -100,9 +100,14 @@ func (o *Objects) slim(whole object.Object) *route.Object {
 	slim := o.dialects.Read(whole.WithoutData())
 	if !slim.Involved() {
 		slim.Labels, slim.Annotations = nil, nil
+	} else if maps.Equal(slim.Labels, plainCopyLabels) {
+		slim.Labels = plainCopyLabels
 	}
 	return slim
 }
+
+// Most copies have just this label, and share one map.
+var plainCopyLabels = map[string]string{object.RoleLabel: object.RoleCopy}
 
 func indexObject(o *route.Object) []string {
 	var values []string
