@@ -157,6 +157,39 @@ func TestSmallChangeGoesAheadOfBulk(t *testing.T) {
 	})
 }
 
+func TestSmallChangeGoesAheadInAFullLane(t *testing.T) {
+	slow := func(context.Context, object.Ref) error { time.Sleep(10 * time.Millisecond); return nil }
+	withRig(t, sink.Step{}, slow, func(t *testing.T, r *rig) {
+		r.Add(manyKeys(2000, "proxy")...)
+		before := len(r.after(55 * time.Millisecond))
+		late := object.Ref{Namespace: "proxy", Name: "late"}
+		r.Add(late)
+		acts := r.after(time.Minute)
+		if place := slices.IndexFunc(acts, func(a act) bool { return a.key == late }); len(acts) != 2001 || place > before+2*laneWidth {
+			t.Errorf("it was queued after act %d, and came as act %d of %d", before, place, len(acts))
+		}
+	})
+}
+
+func TestAnOldTooManyRequestsIsForgotten(t *testing.T) {
+	shed := sync.OnceValue(func() time.Time { return time.Now() })
+	do := func(context.Context, object.Ref) error {
+		if time.Since(shed()) < time.Second {
+			return apierrors.NewTooManyRequests("shed", 1)
+		}
+		time.Sleep(10 * time.Millisecond)
+		return nil
+	}
+	withRig(t, sink.Step{}, do, func(t *testing.T, r *rig) {
+		r.Add(key)
+		before := len(r.after(time.Hour))
+		r.Add(manyKeys(1000, "")...)
+		if done := len(r.after(200*time.Millisecond)) - before; done != 1000 {
+			t.Errorf("only %d of 1,000 were begun in 20 round trips", done)
+		}
+	})
+}
+
 func TestBulkWidensTheWindowAndGivesWayToASmallChange(t *testing.T) {
 	const roundTrip = 10 * time.Millisecond
 	slow := func(context.Context, object.Ref) error { time.Sleep(roundTrip); return nil }

@@ -45,6 +45,8 @@ type item struct {
 	// due is set if the key waits for a worker, as opposed to a timer or a change.
 	due, urgent, working, decided, withdrawing bool
 	changedAt, actedAt                         time.Time
+	// priority is that of the round under way, and outlasts a wait for the key's lane.
+	priority int
 
 	// These belong to whoever works on the key.
 	withdrawnAt time.Time
@@ -153,6 +155,7 @@ func (q *queue) begin(key object.Ref) (it *item, changedAt time.Time) {
 	q.markDueLocked(it)
 	changedAt, it.changedAt = it.changedAt, time.Time{}
 	if it.urgent {
+		it.priority = urgent
 		q.window.countUrgent(-1)
 	}
 	it.due, it.urgent, it.working = false, false, true
@@ -177,7 +180,9 @@ func (q *queue) end(key object.Ref, it *item, changedAt time.Time, o outcome) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer q.engine.metrics.busy.Dec()
-	it.working = false
+	if it.working = false; !o.parked {
+		it.priority = bulk
+	}
 	if !it.decided && !o.parked {
 		it.decided = true
 		q.engine.undecided.Add(-1)

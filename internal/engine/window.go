@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"keyferry.dev/keyferry/internal/object"
 )
 
 const (
@@ -21,8 +19,8 @@ const (
 	stuckAfter = 2 * time.Second
 	// maxWorkers bounds all work, stuck or not.
 	maxWorkers = 2 * maxWindow
-	// laneWidth bounds the actions of one lane.
-	laneWidth = 48
+	// A 429 bounds the window for this long.
+	throttleMemory = 5 * time.Minute
 	// The quickest action is measured anew this often, in case the server has moved.
 	remeasureEvery = 10 * time.Minute
 )
@@ -131,6 +129,9 @@ func (w *window) succeeded(took time.Duration) {
 	if time.Since(w.urgentAt) > giveWayFor {
 		w.widening = min(w.widening+1, maxWidening)
 	}
+	if w.ceiling < maxWindow && time.Since(w.pausedUntil) > throttleMemory {
+		w.ceiling, w.widening = maxWindow, 0
+	}
 	w.ceiling = min(w.ceiling+0.25/w.ceiling, maxWindow)
 }
 
@@ -139,46 +140,7 @@ func (w *window) throttled(pause time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if now := time.Now(); now.After(w.pausedUntil) {
-		w.ceiling = max(float64(min(w.sizeLocked(), w.inFlight))/2, 1)
+		w.ceiling = max(float64(min(w.sizeLocked(), max(w.inFlight+w.stuck, baseWindow)))/2, 1)
 		w.pausedUntil = now.Add(pause)
 	}
-}
-
-// lane keeps one namespace whose webhook hangs from holding every worker.
-type lane struct {
-	acting int
-	parked []object.Ref
-}
-
-// enterLane parks the key if its lane is full. It is queued again when there is room.
-func (q *queue) enterLane(name string, key object.Ref) (leave func(), ok bool) {
-	if name == "" {
-		return func() {}, true
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l := q.lanes[name]
-	if l == nil {
-		l = &lane{}
-		q.lanes[name] = l
-	}
-	if l.acting >= laneWidth {
-		l.parked = append(l.parked, key)
-		return nil, false
-	}
-	l.acting++
-	return func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		// The last to leave frees all, since a key that is freed may find nothing left to do.
-		freed := min(1, len(l.parked))
-		if l.acting--; l.acting == 0 {
-			freed = len(l.parked)
-			delete(q.lanes, name)
-		}
-		for _, key := range l.parked[:freed] {
-			q.waiting.Add(key)
-		}
-		l.parked = l.parked[freed:]
-	}, true
 }

@@ -84,7 +84,7 @@ func (q *queue) carryOut(ctx context.Context, key object.Ref, it *item, step sin
 	if !q.engine.MayWrite() {
 		return outcome{after: time.Second, owed: true}
 	}
-	leave, ok := q.enterLane(step.Lane, key)
+	leave, ok := q.enterLane(step.Lane, key, it)
 	if !ok {
 		return outcome{parked: true, owed: true}
 	}
