@@ -86,7 +86,7 @@ func (t *Table[T]) load(ctx context.Context) {
 func (t *Table[T]) eachFeed(feeds []*feed, gone func(), do func(*reflection[T])) {
 	var running sync.WaitGroup
 	for _, f := range feeds {
-		running.Go(func() { do(&reflection[T]{t, f, gone}) })
+		running.Go(func() { do(&reflection[T]{table: t, feed: f, gone: gone}) })
 	}
 	running.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -39,6 +40,8 @@ type reflection[T any] struct {
 	feed  *feed
 	// gone is called when the server no longer serves the resource.
 	gone func()
+	// closedAtOnce counts the watches in a row that ended before their first event.
+	closedAtOnce atomic.Int32
 }
 
 func (x *reflection[T]) run(ctx context.Context) {
@@ -141,6 +144,7 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 		case <-stop:
 			return
 		case <-proven:
+			x.closedAtOnce.Store(0)
 			if proven = nil; !listing {
 				x.table.setStatus(x.feed, nil)
 			}
@@ -160,13 +164,14 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 			if !open {
 				// In a burst the server closes a watch that falls behind, however young. That is no failure.
 				if proven != nil && !heard {
-					x.failed(ctx, errClosedAtOnce)
+					x.endedUnheard(ctx)
 				} else if proven != nil && !listing {
 					x.table.setStatus(x.feed, nil)
 				}
 				return
 			}
 			heard = true
+			x.closedAtOnce.Store(0)
 			quiet.Reset(quietAfter)
 			event = x.translate(event)
 			if event.Type == watch.Error && !listing {
@@ -180,6 +185,15 @@ func (x *reflection[T]) relay(ctx context.Context, inner watch.Interface, events
 				return
 			}
 		}
+	}
+}
+
+// endedUnheard is doubt at once, but a failure only if it repeats: in a burst, the server also sheds watches that have just opened.
+func (x *reflection[T]) endedUnheard(ctx context.Context) {
+	if x.closedAtOnce.Add(1) > 1 {
+		x.failed(ctx, errClosedAtOnce)
+	} else {
+		x.failed(ctx, errCatchingUp)
 	}
 }
 

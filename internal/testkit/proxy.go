@@ -50,8 +50,12 @@ type Proxy struct {
 	epoch int
 }
 
-// Drop is a fault that closes the request with no answer.
-const Drop = -1
+const (
+	// Drop is a fault that closes the request with no answer.
+	Drop = -1
+	// Shed is a fault that ends a watch before its first event.
+	Shed = -2
+)
 
 // NewProxy starts a proxy for a client that authenticates with a token.
 func (c *Cluster) NewProxy(config *rest.Config) *Proxy {
@@ -92,6 +96,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, forward http.Handl
 	switch {
 	case code == Drop:
 		panic(http.ErrAbortHandler)
+	case code == Shed:
+		w.Header().Set("Content-Type", "application/json")
 	case code != 0:
 		refuse(w, code)
 	case request.IsWatch():

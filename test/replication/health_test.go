@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,6 +70,32 @@ func TestDeadWatchTurnsBothProbesRed(t *testing.T) {
 	k.Proxy.Heal()
 	awaitProbe(c, k, "/healthz", http.StatusOK)
 	awaitProbe(c, k, "/readyz", http.StatusOK)
+}
+
+func TestWatchThatIsShedOnceIsNoFailure(t *testing.T) {
+	c := testkit.New(t)
+	k := c.NewController(testkit.Setup{})
+	var shed atomic.Bool
+	isOfCopies := func(r testkit.Request) bool {
+		return r.IsWatch() && !r.MetadataOnly && strings.HasSuffix(r.Path, "/secrets")
+	}
+	k.Proxy.Fail(func(r testkit.Request) int {
+		if isOfCopies(r) && !shed.Swap(true) {
+			return testkit.Shed
+		}
+		return 0
+	})
+	c.CreateSecret("infra/db", kv{to: "default"}, one)
+	k.Start()
+	c.AwaitSecret("default/db", one)
+	if !shed.Load() || strings.Contains(k.Log.String(), "closed at once") {
+		t.Error("no watch was shed, or that was reported as a failure")
+	}
+
+	k.Stop()
+	k.Proxy.Fail(func(r testkit.Request) int { return map[bool]int{true: testkit.Shed}[isOfCopies(r)] })
+	k.Launch()
+	c.Await("a watch that is always shed to be reported", func() bool { return strings.Contains(k.Log.String(), "closed at once") })
 }
 
 func TestQuietWatchIsReopened(t *testing.T) {
