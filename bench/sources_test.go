@@ -106,14 +106,14 @@ func BenchmarkNewNamespace(b *testing.B) {
 	compare(b, "a new namespace gets its 10 of 1,000 sources", ours, theirs, 2)
 
 	f.fanOut(create, toTeams)
+	k.awaitIdle()
 	// The first to come meets the window at its widest. It narrows that for those who follow.
 	var first, creations, later []time.Duration
 	for range *runs {
-		f.Must(k.Stop())
-		k = f.idleController(launch{})
+		before := k.metric("keyferry_writes_total", `sink="copies"`)
+		written := func() float64 { return k.metric("keyferry_writes_total", `sink="copies"`) - before }
 		f.collectGarbage()
 		f.Must(f.writeSource(rotate, "shared", toTeams, f.nextPayload()))
-		written := func() float64 { return k.metric("keyferry_writes_total", `sink="copies"`) }
 		f.Await("the rotation to be under way", func() bool { return written() > 500 })
 		first = append(first, arrive(nil))
 		creations = append(creations, creation)
