@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -158,7 +159,12 @@ func TestSmallChangeGoesAheadOfBulk(t *testing.T) {
 }
 
 func TestSmallChangeGoesAheadInAFullLane(t *testing.T) {
-	slow := func(context.Context, object.Ref) error { time.Sleep(10 * time.Millisecond); return nil }
+	// Actions that all ended together would empty the lane, which frees every parked key.
+	var begun atomic.Int64
+	slow := func(context.Context, object.Ref) error {
+		time.Sleep(10*time.Millisecond + time.Duration(begun.Add(1)%50)*100*time.Microsecond)
+		return nil
+	}
 	withRig(t, sink.Step{}, slow, func(t *testing.T, r *rig) {
 		r.Add(manyKeys(2000, "proxy")...)
 		before := len(r.after(55 * time.Millisecond))

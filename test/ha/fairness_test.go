@@ -56,8 +56,8 @@ func TestSourceInConstantChangeStarvesNoOther(t *testing.T) {
 }
 
 func TestHangingWebhookStarvesNoOtherNamespace(t *testing.T) {
-	// More than keyferry ever has in flight here.
-	const sources = 240
+	// More than keyferry ever has in flight.
+	const sources = 280
 	c := testkit.New(t)
 	c.Namespaces("hung", "well")
 	var hanging atomic.Int64
