@@ -178,7 +178,7 @@ func TestSmallChangeGoesAheadInAFullLane(t *testing.T) {
 }
 
 func TestAnOldTooManyRequestsIsForgotten(t *testing.T) {
-	shed := sync.OnceValue(func() time.Time { return time.Now() })
+	shed := sync.OnceValue(time.Now)
 	do := func(context.Context, object.Ref) error {
 		if time.Since(shed()) < time.Second {
 			return apierrors.NewTooManyRequests("shed", 1)
