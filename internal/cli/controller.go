@@ -2,7 +2,6 @@ package cli
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -43,16 +42,8 @@ func newControllerCommand(kube *kubeFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Most of the heap is tables that never become garbage, so Go's default would reserve as much again for little gain.
-		setGCPercent(40)
+		options.PacesCollector = os.Getenv("GOGC") == ""
 		return controller.Run(cmd.Context(), config, settings, options, log)
 	}
 	return cmd
-}
-
-// setGCPercent yields to GOGC.
-func setGCPercent(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
 }

@@ -25,6 +25,8 @@ type Options struct {
 	Namespaces []string
 	// Labelled narrows the watch of Secrets and ConfigMaps to those with keyferry's role label.
 	Labelled bool
+	// LongLived tunes the connections for watching and writing, which a command that lists once has no use for.
+	LongLived bool
 	// QuietAfter is how long a watch may stay silent before it is reopened.
 	QuietAfter time.Duration
 	Log        *slog.Logger
@@ -68,6 +70,10 @@ type table interface {
 
 // New connects lazily: it makes no request.
 func New(config *rest.Config, options Options) (*Cluster, error) {
+	forMetadata := config
+	if options.LongLived {
+		config, forMetadata = withBatchedWrites(config), withSmallBuffer(config)
+	}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
@@ -76,7 +82,7 @@ func New(config *rest.Config, options Options) (*Cluster, error) {
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	if c.metadata, err = metadata.NewForConfig(withSmallBuffer(config)); err != nil {
+	if c.metadata, err = metadata.NewForConfig(forMetadata); err != nil {
 		return nil, err
 	}
 	if c.Core, err = c.REST(schema.GroupVersion{Version: "v1"}); err != nil {

@@ -19,6 +19,8 @@ type Options struct {
 	ProbeAddress   string
 	LeaderElect    bool
 	QPS            float32
+	// PacesCollector lets the controller set GOGC for the whole process, and for good.
+	PacesCollector bool
 
 	// The rest have no flag. Tests shorten them.
 

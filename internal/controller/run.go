@@ -30,7 +30,8 @@ func Run(ctx context.Context, config *rest.Config, settings Settings, options *O
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	c, err := cluster.New(limited(config, options.QPS), cluster.Options{
-		Namespaces: settings.Namespaces, Labelled: settings.Watch == WatchLabelled, QuietAfter: options.QuietAfter, Log: log, Metrics: registry,
+		Namespaces: settings.Namespaces, Labelled: settings.Watch == WatchLabelled,
+		LongLived: true, QuietAfter: options.QuietAfter, Log: log, Metrics: registry,
 	})
 	if err != nil {
 		return err
@@ -55,6 +56,9 @@ func Run(ctx context.Context, config *rest.Config, settings Settings, options *O
 	if c.Labelled {
 		sweeper := cluster.NewSweeper(parts.Objects)
 		e.Go(func(ctx context.Context) { sweeper.Run(ctx, options.SweepEvery) })
+	}
+	if options.PacesCollector {
+		paceCollector(e.Backlog)
 	}
 	stopServing, err := serve(c, registry, options)
 	if err != nil {

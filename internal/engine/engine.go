@@ -40,6 +40,8 @@ type Engine struct {
 	running atomic.Bool
 	// undecided counts the keys that have never been decided.
 	undecided atomic.Int64
+	// backlog counts the keys that wait for a worker.
+	backlog atomic.Int64
 }
 
 // New registers the engine's metrics.
@@ -66,6 +68,9 @@ func (e *Engine) Outcomes(r *cluster.Reader, subject object.Subject) ([]plan.Del
 
 // Failures returns the problems that no reader of the cluster could work out. It is like Outcomes otherwise.
 func (e *Engine) Failures(r *cluster.Reader) ([]plan.Delivery, bool) { return e.board.failures(r) }
+
+// Backlog returns how many keys wait for a worker.
+func (e *Engine) Backlog() int { return int(e.backlog.Load()) }
 
 // Run works until ctx ends, and returns once no action is in flight.
 func (e *Engine) Run(ctx context.Context) {

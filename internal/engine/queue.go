@@ -101,6 +101,7 @@ func (q *queue) markDueLocked(it *item) {
 		it.due = true
 		q.engine.metrics.busy.Inc()
 		q.depth.Inc()
+		q.engine.backlog.Add(1)
 	}
 }
 
@@ -160,6 +161,7 @@ func (q *queue) begin(key object.Ref) (it *item, changedAt time.Time) {
 	}
 	it.due, it.urgent, it.working = false, false, true
 	q.depth.Dec()
+	q.engine.backlog.Add(-1)
 	return it, changedAt
 }
 
