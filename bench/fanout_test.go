@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"keyferry.dev/keyferry/internal/testkit"
 )
 
@@ -25,22 +23,23 @@ type race struct {
 
 func (f *fleet) race(bare *bareWriter, delay time.Duration) race {
 	r := race{ours: map[verb][]time.Duration{}, bare: map[verb][]time.Duration{}, requests: map[verb]float64{}}
-	for range *runs {
-		server := f.serverCPU()
+	// A short fan-out is noisy, and cheap to repeat.
+	for range *runs * max(1, 3000/f.teams) {
+		var bareServer, server float64
 		for _, v := range lifecycle {
-			r.bare[v] = append(r.bare[v], bare.fanOut(v))
+			bareServer += f.serverCPUFor(func() { r.bare[v] = append(r.bare[v], bare.fanOut(v)) })
 		}
-		r.bareServerCPU = append(r.bareServerCPU, f.serverCPU()-server)
 		k := f.idleController(launch{delay: delay})
-		own, server := k.metric(cpuMetric), f.serverCPU()
+		own := k.metric(cpuMetric)
 		for _, v := range lifecycle {
 			before := f.requests()
-			r.ours[v] = append(r.ours[v], f.fanOut(v, toTeams))
+			server += f.serverCPUFor(func() { r.ours[v] = append(r.ours[v], f.fanOut(v, toTeams)) })
 			k.awaitIdle()
 			// The benchmark itself made two: the source's write, and a list to watch from.
 			r.requests[v] = max(r.requests[v], (f.requests()-before-2)/float64(f.teams))
 		}
-		r.ownCPU, r.serverCPU = append(r.ownCPU, k.metric(cpuMetric)-own), append(r.serverCPU, f.serverCPU()-server)
+		r.ownCPU = append(r.ownCPU, k.metric(cpuMetric)-own)
+		r.serverCPU, r.bareServerCPU = append(r.serverCPU, server), append(r.bareServerCPU, bareServer)
 		r.peakRSS = max(r.peakRSS, k.peakRSS())
 		f.Must(k.Stop())
 	}
@@ -155,8 +154,7 @@ func (f *fleet) restart(b *testing.B, layout string) {
 	before, peak := writes(), 0.0
 	for range *runs {
 		started := time.Now()
-		_, err := bare.client.CoreV1().Secrets("").List(b.Context(), metav1.ListOptions{LabelSelector: "keyferry.dev/role=copy"})
-		f.Must(err)
+		f.listCopies(bare.client)
 		lists = append(lists, time.Since(started))
 
 		k := startController(f.Cluster, launch{})

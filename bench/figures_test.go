@@ -3,8 +3,10 @@
 package bench
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -47,6 +49,11 @@ func compare(b *testing.B, name string, keyferry, bare []time.Duration, target f
 
 func median[T time.Duration | float64](samples []T) T {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+// fastest returns the concurrency whose median time is shortest.
+func fastest(times map[int][]time.Duration) int {
+	return slices.MinFunc(slices.Collect(maps.Keys(times)), func(a, b int) int { return cmp.Compare(median(times[a]), median(times[b])) })
 }
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

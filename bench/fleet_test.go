@@ -130,6 +130,12 @@ func (f *fleet) until(namespace string, count int, data map[string][]byte, cause
 	return took
 }
 
+func (f *fleet) listCopies(client kubernetes.Interface) []corev1.Secret {
+	list, err := client.CoreV1().Secrets("").List(f.T.Context(), metav1.ListOptions{LabelSelector: "keyferry.dev/role=copy"})
+	f.Must(err)
+	return list.Items
+}
+
 // collectGarbage has the API server do so now. One of its cycles takes as long as hundreds
 // of writes, and would otherwise fall into some runs and not into others.
 func (f *fleet) collectGarbage() {
@@ -145,7 +151,12 @@ func (f *fleet) serverMetrics() string {
 	return string(text)
 }
 
-func (f *fleet) serverCPU() float64 { return testkit.SumMetric(f.serverMetrics(), cpuMetric) }
+// serverCPUFor returns the API server's seconds of CPU over some work. They include one reading of its metrics.
+func (f *fleet) serverCPUFor(work func()) float64 {
+	before := testkit.SumMetric(f.serverMetrics(), cpuMetric)
+	work()
+	return testkit.SumMetric(f.serverMetrics(), cpuMetric) - before
+}
 
 // requests returns the API server's own count of the requests so far, watches aside, for the kinds that keyferry reads and writes.
 func (f *fleet) requests(labels ...string) (count float64) {
@@ -159,74 +170,6 @@ func (f *fleet) requests(labels ...string) (count float64) {
 		count += testkit.SumMetric(relevant.String(), "apiserver_request_total", append(labels, `,resource="`+resource+`"`)...)
 	}
 	return count
-}
-
-// bareWriter is the limit: it reads each source once, writes the copies that keyferry would, and decides nothing.
-type bareWriter struct {
-	*fleet
-	client     kubernetes.Interface
-	goroutines int
-	// versions spares the server the read that an update without one costs.
-	versions sync.Map
-}
-
-func (f *fleet) newBareWriter(delay time.Duration) *bareWriter {
-	// A ServiceAccount like keyferry's: the administrator skips authorization and fairness.
-	user, err := f.Plane.NewController(f.T.Context())
-	f.Must(err)
-	return &bareWriter{fleet: f, client: bareClient(distant(f.Cluster, user.Config, delay)), goroutines: 32}
-}
-
-func (w *bareWriter) readSource(name string) error {
-	_, err := w.client.CoreV1().Secrets("infra").Get(w.T.Context(), name, metav1.GetOptions{})
-	return err
-}
-
-func (w *bareWriter) writeCopy(v verb, namespace, name string, data map[string][]byte) error {
-	address := namespace + "/" + name
-	secret := &corev1.Secret{Data: data, ObjectMeta: testkit.Meta(address, testkit.Map{
-		"keyferry.dev/source": "infra/" + name, "keyferry.dev/instance": "default", "keyferry.dev/address": address,
-		"keyferry.dev/via": "annotation", "keyferry.dev/on-delete": "delete",
-	})}
-	secret.Labels = testkit.Map{"keyferry.dev/role": "copy"}
-	if version, known := w.versions.LoadAndDelete(address); known && v == rotate {
-		secret.ResourceVersion = version.(string)
-	}
-	written, err := write(w.T.Context(), w.client, v, secret)
-	if written != nil {
-		w.versions.Store(address, written.ResourceVersion)
-	}
-	return err
-}
-
-// fanOut times one source's way to every team.
-func (w *bareWriter) fanOut(v verb) time.Duration {
-	data := w.payloadFor(v)
-	w.collectGarbage()
-	return w.until("", w.teams, data, func() error {
-		err := w.writeSource(v, "shared", nil, data)
-		if err == nil && v != remove {
-			err = w.readSource("shared")
-		}
-		if err != nil {
-			return err
-		}
-		return inParallel(w.goroutines, w.teams, func(i int) error { return w.writeCopy(v, team(i), "shared", data) })
-	})
-}
-
-// tune takes the concurrency at which a rotation is fastest.
-func (w *bareWriter) tune() {
-	w.fanOut(create)
-	best, fastest := 0, time.Duration(0)
-	for _, w.goroutines = range []int{32, 64, 128, 256} {
-		if took := min(w.fanOut(rotate), w.fanOut(rotate)); best == 0 || took < fastest {
-			best, fastest = w.goroutines, took
-		}
-	}
-	w.goroutines = best
-	w.fanOut(remove)
-	show("the bare writer's best concurrency", float64(best), "")
 }
 
 func (f *fleet) payloadFor(v verb) map[string][]byte {

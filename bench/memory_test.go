@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,10 +68,13 @@ func BenchmarkMemoryLabelled(b *testing.B) {
 func BenchmarkMemoryLargeSecret(b *testing.B) {
 	f := newFleet(b, 500)
 	f.size = corev1.MaxSecretSize
-	k := f.idleController(launch{})
-	f.fanOut(create, toTeams)
-	f.fanOut(rotate, toTeams)
-	atMost(b, "peak RSS for a 1 MiB Secret in 500 namespaces", k.peakRSS(), 200, "MiB")
-	f.Must(k.Stop())
-	atMost(b, "the same after a restart", f.idleController(launch{}).peakRSS(), 200, "MiB")
+	var peaks []float64
+	v := create
+	for range *runs {
+		k := f.idleController(launch{})
+		f.fanOut(v, toTeams)
+		v, peaks = rotate, append(peaks, k.peakRSS())
+		f.Must(k.Stop())
+	}
+	atMost(b, "highest peak RSS for a 1 MiB Secret in 500 namespaces", slices.Max(peaks), 200, "MiB")
 }

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"keyferry.dev/keyferry/internal/testkit"
 )
 
@@ -15,27 +13,30 @@ import (
 func BenchmarkStatus(b *testing.B) {
 	const sources, copies = 10, 10_000
 	f := newFleet(b, copies/sources)
-	data := f.nextPayload()
-	for i := range sources {
-		f.Must(f.writeSource(create, sourceName(i), toTeams, data))
-	}
-	f.idleController(launch{}).Kill()
-
 	config := distant(f.Cluster, f.Config, roundTrip)
 	kubeconfig, client := f.KubeconfigFor(config), bareClient(config)
-	var status, bare []time.Duration
-	for range *runs {
-		start := time.Now()
-		list, err := client.CoreV1().Secrets("").List(b.Context(), metav1.ListOptions{LabelSelector: "keyferry.dev/role=copy"})
-		bare = append(bare, time.Since(start))
-		f.Must(err)
-
-		start = time.Now()
-		result := testkit.Run(b, "", "status", "-A", "--kubeconfig", kubeconfig)
-		status = append(status, time.Since(start))
-		if len(list.Items) != copies || result.Status != 0 || !strings.Contains(result.Stdout, fmt.Sprintf(": %d Synced.", copies)) {
-			b.Fatalf("the list has %d copies of %d, and status says:\n%s%s", len(list.Items), copies, result.Stdout, result.Stderr)
+	v := create
+	for _, f.size = range []int{secretSize, 1 << 10} {
+		data := f.nextPayload()
+		for i := range sources {
+			f.Must(f.writeSource(v, sourceName(i), toTeams, data))
 		}
+		v = rotate
+		f.idleController(launch{}).Kill()
+
+		var status, bare []time.Duration
+		for range *runs {
+			start := time.Now()
+			listed := len(f.listCopies(client))
+			bare = append(bare, time.Since(start))
+
+			start = time.Now()
+			result := testkit.Run(b, "", "status", "-A", "--kubeconfig", kubeconfig)
+			status = append(status, time.Since(start))
+			if listed != copies || result.Status != 0 || !strings.Contains(result.Stdout, fmt.Sprintf(": %d Synced.", copies)) {
+				b.Fatalf("the list has %d copies of %d, and status says:\n%s%s", listed, copies, result.Stdout, result.Stderr)
+			}
+		}
+		compare(b, fmt.Sprintf("status on 10,000 copies of %d KiB", f.size>>10), status, bare, 2)
 	}
-	compare(b, "status on 10,000 copies", status, bare, 2)
 }
