@@ -67,19 +67,25 @@ func BenchmarkNewNamespace(b *testing.B) {
 		return f.writeSource(create, sourceName(i), testkit.Map{"keyferry.dev/to-selector": fmt.Sprint("group=", i/copiesEach)}, a.data)
 	}))
 	// These are short, so each run takes several.
-	samples := 5 * *runs
+	const samples = 5
 	var ours, theirs []arrival
-	for range samples {
-		theirs = append(theirs, a.next(bare))
-	}
-	k := f.idleController(launch{})
-	for range samples {
-		ours = append(ours, a.next(nil))
-		k.awaitIdle()
+	for range *runs {
+		f.collectGarbage()
+		for range samples {
+			theirs = append(theirs, a.next(bare))
+		}
+		k := f.idleController(launch{})
+		f.collectGarbage()
+		for range samples {
+			ours = append(ours, a.next(nil))
+			k.awaitIdle()
+		}
+		f.Must(k.Stop())
 	}
 	compare(b, "a new namespace gets its 10 of 1,000 sources", wholes(ours), wholes(theirs), 2)
 	idle := median(wholes(theirs))
 
+	k := f.idleController(launch{})
 	f.fanOut(create, toTeams)
 	k.awaitIdle()
 	// The first to come meets the window at its widest. It narrows that for those who follow.
