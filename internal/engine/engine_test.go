@@ -27,6 +27,7 @@ import (
 // rig is an engine on fake time, whose sink acts on each key until that succeeds.
 type rig struct {
 	sink.Queue
+	engine *Engine
 	events *record.FakeRecorder
 
 	mu   sync.Mutex
@@ -47,6 +48,7 @@ func withRig(t *testing.T, template sink.Step, do func(context.Context, object.R
 			DeleteGrace: 3 * time.Second, MayWrite: func() bool { return true }, Tracker: &cluster.Tracker{},
 			Events: r.events, Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 		})
+		r.engine = e
 		r.Queue = e.Register(sink.Sink{Decide: func(_ context.Context, _ *cluster.Reader, key object.Ref) sink.Step {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -141,6 +143,22 @@ func TestWithdrawalWaitsOutAnUnbrokenGrace(t *testing.T) {
 		}
 		if acts := r.after(time.Minute); len(acts) != 1 || acts[0].at != 5*time.Second {
 			t.Errorf("withdrew at %v, want 3 s after it was last wanted", acts)
+		}
+	})
+}
+
+func TestBacklogCountsEachWaitingKeyOnce(t *testing.T) {
+	slow := func(context.Context, object.Ref) error { time.Sleep(10 * time.Millisecond); return nil }
+	withRig(t, sink.Step{}, slow, func(t *testing.T, r *rig) {
+		keys := manyKeys(1000, "")
+		r.Add(keys...)
+		begun := len(r.after(0))
+		r.Add(keys[begun:]...)
+		if got := r.engine.Backlog(); got != 1000-begun {
+			t.Errorf("the backlog is %d with %d of 1,000 begun", got, begun)
+		}
+		if r.after(time.Minute); r.engine.Backlog() != 0 {
+			t.Errorf("the backlog is %d at the end", r.engine.Backlog())
 		}
 	})
 }
