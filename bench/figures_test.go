@@ -4,7 +4,6 @@ package bench
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,8 +20,6 @@ import (
 
 // roundTrip is the network delay of a benchmark that states no other.
 const roundTrip = 10 * time.Millisecond
-
-var runs = flag.Int("runs", 5, "how many runs each median is taken from")
 
 // atMost prints a figure and fails the benchmark if it is over its target.
 func atMost(b *testing.B, name string, value, target float64, unit string) {

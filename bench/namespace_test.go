@@ -109,7 +109,7 @@ func BenchmarkNewNamespace(b *testing.B) {
 	busy := a.duringBareRotations(bare, idle)
 	compare(b, "the first in a 10,000-copy rotation, to one in the bare writer's", wholes(first), wholes(busy), 5)
 	compare(b, "  six in a row, to the idle bare writer", wholes(slices.Concat(first, later)), wholes(theirs), 5)
-	showArrivals("  the first", first, idle)
+	compare(b, "  the first, to the idle bare writer", wholes(first), wholes(theirs), 5)
 	showArrivals("  the five that follow", later, idle)
 }
 

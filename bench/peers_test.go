@@ -1,13 +1,11 @@
 package bench
 
 import (
-	"flag"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -42,23 +40,12 @@ var peers = map[string]peer{
 	},
 }
 
-var peerPaths = map[string]string{}
-
-func init() {
-	flag.Func("peer", "name=path of a peer's binary; the names are replicator and config-syncer", func(value string) error {
-		name, path, _ := strings.Cut(value, "=")
-		if _, known := peers[name]; !known || path == "" {
-			return fmt.Errorf("write replicator=PATH or config-syncer=PATH")
-		}
-		peerPaths[name] = path
-		return nil
-	})
-}
-
 // BenchmarkPeers has 200 namespaces, because one peer makes five requests a second.
 func BenchmarkPeers(b *testing.B) {
 	if len(peerPaths) == 0 {
-		b.Skip("no peer was given; see docs/performance.md")
+		// A skip's own message shows only with -v.
+		fmt.Println("  peers: skipped, as no PEER=name=path was given; see docs/performance.md")
+		b.SkipNow()
 	}
 	f := newFleet(b, 200)
 	for i := range f.teams {
