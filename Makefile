@@ -39,8 +39,8 @@ fuzz: ## Fuzz each parser for FUZZ_TIME
 BENCH ?= .
 RUNS ?= 5
 bench: controlplane build ## Measure speed and memory; BENCH=regexp picks some, PEER=name=path adds a peer's binary
-	@names=$$(go test -list Benchmark ./bench | grep ^Benchmark) && { echo "$$names" | grep -qE '$(BENCH)' || \
-		{ echo 'BENCH matches none of these:' $$names; exit 2; }; }
+	@go test -list '$(BENCH)' ./bench | grep -q ^Benchmark || \
+		{ echo 'BENCH matches none of these:' $$(go test -list Benchmark ./bench | grep ^Benchmark); exit 2; }
 	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./bench -runs $(RUNS) -peers '$(PEER)'
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"keyferry.dev/keyferry/internal/controlplane"
 )
 
 var (
@@ -37,7 +39,7 @@ func readFlags() error {
 		}
 		// The path is typed at the repository's root, but go test runs in this directory.
 		if !filepath.IsAbs(path) {
-			path = filepath.Join("..", path)
+			path = controlplane.RepoPath(path)
 		}
 		if _, err := exec.LookPath(path); err != nil {
 			return fmt.Errorf("PEER has %q, which is no program: %w", value, err)
